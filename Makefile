@@ -1,0 +1,72 @@
+# Every target sets up what it needs. The machine supplies Python, make and a C++20 compiler.
+
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+OLDEST_ORT := 1.18.1
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+PIP := .venv/bin/python -m pip --quiet
+REUSE_BUILD := --no-build-isolation --config-settings=build-dir=build/python \
+	--config-settings=cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+CPP_FILES = $(shell git ls-files '*.h' '*.cc' '*.cu' '*.cuh')
+
+.PHONY: demo test test-cpp test-python test-oldest-ort lint lint-python lint-cpp format install
+
+demo: install .venv/group-demo
+	.venv/bin/python examples/train_example_model.py build/demo
+	.venv/bin/ortboost optimize build/demo/model.onnx -o build/demo/model.fast.onnx
+
+test: test-cpp test-python
+
+test-cpp: build/sanitized/build.ninja
+	.venv/bin/cmake --build build/sanitized --parallel $(JOBS)
+	.venv/bin/ctest --test-dir build/sanitized --output-on-failure --parallel $(JOBS)
+
+test-python: EXTRAS := [all]
+test-python: install .venv/group-test
+	.venv/bin/python -m pytest --numprocesses $(JOBS)
+
+# The wheel reuses build/python, so both versions of ONNX Runtime load the same library.
+test-oldest-ort: install
+	rm -rf build/wheel
+	$(PIP) wheel --no-deps $(REUSE_BUILD) --wheel-dir build/wheel .
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip --quiet install "$$(ls build/wheel/*.whl)[plot]" \
+		onnxruntime==$(OLDEST_ORT) pytest hypothesis
+	.venv-oldest/bin/pip --quiet install --no-deps --force-reinstall build/wheel/*.whl
+	.venv-oldest/bin/python -m pytest -m oldest_ort $$(grep -rl oldest_ort --include='test_*.py' tests)
+
+lint: lint-python lint-cpp
+
+lint-python: EXTRAS := [all]
+lint-python: install .venv/group-lint
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+lint-cpp: install .venv/group-lint build/sanitized/build.ninja
+	.venv/bin/clang-format --dry-run --Werror $(CPP_FILES)
+	git ls-files 'cpp/python/*.cc' | xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet -p build/python
+	git ls-files 'cpp/*.cc' ':!cpp/python' | \
+		xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet -p build/sanitized
+
+format: .venv/group-lint
+	.venv/bin/ruff check --fix-only
+	.venv/bin/ruff format
+	.venv/bin/clang-format -i $(CPP_FILES)
+
+install: .venv/group-build
+	$(PIP) install $(REUSE_BUILD) --editable ".$(EXTRAS)"
+
+build/sanitized/build.ninja: | .venv/group-build
+	.venv/bin/cmake -S . -B build/sanitized -G Ninja -DCMAKE_BUILD_TYPE=Sanitized \
+		-DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+
+.venv/group-%: pyproject.toml | .venv/pyvenv.cfg
+	$(PIP) install --group $*
+	touch $@
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+	$(PIP) install --upgrade "pip>=25.1"

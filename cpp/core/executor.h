@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace ortboost {
+
+// Where a kernel's blocks of work run. Kernels start no threads of their own.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // Calls `task` with each of 0 to count - 1, in any order and on any thread, and waits for all.
+  // If tasks throw, one of the exceptions is rethrown here.
+  virtual void ParallelFor(size_t count, const std::function<void(size_t)>& task) const = 0;
+};
+
+class SerialExecutor final : public Executor {
+ public:
+  void ParallelFor(size_t count, const std::function<void(size_t)>& task) const override {
+    for (size_t i = 0; i < count; ++i) task(i);
+  }
+};
+
+}  // namespace ortboost

@@ -1,0 +1,77 @@
+// What an operator family implements, free of ONNX Runtime's types. ort/adapter.cc connects the
+// two.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/executor.h"
+#include "core/tensor.h"
+
+namespace ortboost {
+
+inline constexpr const char* kDomain = "ai.ortboost";
+
+// A node's attributes. They come from a file, so nothing about them is trusted. An attribute that
+// is absent reads as empty.
+class Attributes {
+ public:
+  virtual ~Attributes() = default;
+
+  virtual std::optional<int64_t> Int(const char* name) const = 0;
+  virtual std::optional<float> Float(const char* name) const = 0;
+  virtual std::optional<std::string> String(const char* name) const = 0;
+  // Views stay valid for as long as this object does.
+  virtual std::span<const int64_t> Ints(const char* name) const = 0;
+  virtual std::span<const float> Floats(const char* name) const = 0;
+  virtual std::optional<TensorView> Tensor(const char* name) const = 0;
+};
+
+// A node as its kernel is created.
+class NodeInfo : public Attributes {
+ public:
+  virtual size_t InputCount() const = 0;
+  virtual size_t OutputCount() const = 0;
+  virtual DType InputType(size_t index) const = 0;
+  // Empty unless the input is an initializer that no feed can override.
+  virtual std::optional<TensorView> ConstantInput(size_t index) const = 0;
+};
+
+// One run of one node.
+class RunContext : public Executor {
+ public:
+  virtual size_t InputCount() const = 0;
+  // An optional input that was left out has the type kAny.
+  virtual TensorView Input(size_t index) const = 0;
+  virtual void* AllocateOutput(size_t index, const Shape& shape) const = 0;
+};
+
+// Immutable once created, because runs overlap.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void Run(const RunContext& context) const = 0;
+};
+
+struct Parameter {
+  enum Presence { kRequired, kOptional, kVariadic };
+
+  DType type = DType::kAny;
+  Presence presence = kRequired;
+};
+
+// One registration. A name may be registered several times with different types.
+//
+// No shape callback is given to ONNX Runtime, which shows an unknown rank to one as a scalar. The
+// rewriter writes `value_info` instead.
+struct Operator {
+  std::string name;
+  std::vector<std::string> domains = {kDomain};
+  std::vector<Parameter> inputs;
+  std::vector<Parameter> outputs;
+  std::function<std::unique_ptr<Kernel>(const NodeInfo&)> create;
+};
+
+}  // namespace ortboost

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <ostream>
+#include <span>
+#include <vector>
+
+#include "core/dtype.h"
+
+namespace ortboost {
+
+struct Shape : std::vector<int64_t> {
+  using std::vector<int64_t>::vector;
+
+  // Only for the shape of a tensor that exists, whose size cannot overflow.
+  size_t ElementCount() const {
+    return std::accumulate(begin(), end(), size_t{1}, std::multiplies<>());
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
+    out << '[';
+    for (size_t i = 0; i < shape.size(); ++i) out << (i ? ", " : "") << shape[i];
+    return out << ']';
+  }
+};
+
+// A dense row-major tensor that someone else owns.
+struct TensorView {
+  DType type = DType::kAny;
+  Shape shape;
+  const void* data = nullptr;
+
+  template <class T>
+  std::span<const T> Elements() const {
+    return {static_cast<const T*>(data), shape.ElementCount()};
+  }
+};
+
+}  // namespace ortboost

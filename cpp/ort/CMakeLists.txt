@@ -1,0 +1,9 @@
+add_library(ortboost SHARED adapter.cc entry_point.cc operator_table.cc)
+target_link_libraries(ortboost PRIVATE ortboost_kernels)
+# nodelete: ONNX Runtime keeps pointers into the library after it has closed its handle.
+target_link_options(ortboost PRIVATE
+  "LINKER:--no-undefined,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+
+if(SKBUILD)
+  install(TARGETS ortboost LIBRARY DESTINATION ortboost)
+endif()

@@ -1,0 +1,83 @@
+#include "ort/adapter.h"
+
+#include "ort/contexts.h"
+
+namespace ortboost::ort {
+namespace {
+
+struct Instance {
+  const OrtApi& api;
+  std::string label;
+  std::unique_ptr<Kernel> kernel;
+};
+
+const Operator& Definition(const OrtCustomOp* op) {
+  return static_cast<const CustomOp*>(op)->definition();
+}
+
+ONNXTensorElementDataType TypeOf(const Parameter& parameter) {
+  return static_cast<ONNXTensorElementDataType>(parameter.type);
+}
+
+OrtCustomOpInputOutputCharacteristic PresenceOf(const Parameter& parameter) {
+  if (parameter.presence == Parameter::kOptional) return INPUT_OUTPUT_OPTIONAL;
+  return parameter.presence == Parameter::kVariadic ? INPUT_OUTPUT_VARIADIC : INPUT_OUTPUT_REQUIRED;
+}
+
+template <class Body>
+OrtStatus* Guard(const OrtApi& api, const std::string& label, Body body) {
+  try {
+    body();
+    return nullptr;
+  } catch (const Error& error) {
+    return api.CreateStatus(ORT_INVALID_ARGUMENT, (label + ": " + error.what()).c_str());
+  } catch (const std::exception& error) {
+    return api.CreateStatus(ORT_RUNTIME_EXCEPTION, (label + ": " + error.what()).c_str());
+  }
+}
+
+OrtStatus* Create(const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info, void** out) {
+  std::string label = Definition(op).name;
+  return Guard(*api, label, [&] {
+    const OrtNodeInfo node(*api, info);
+    if (const std::string name = node.Name(); !name.empty()) label += " '" + name + "'";
+    std::unique_ptr<Kernel> kernel = Definition(op).create(node);
+    *out = new Instance{*api, label, std::move(kernel)};
+  });
+}
+
+OrtStatus* Compute(void* opaque, OrtKernelContext* context) {
+  const auto& instance = *static_cast<const Instance*>(opaque);
+  return Guard(instance.api, instance.label,
+               [&] { instance.kernel->Run(OrtRunContext(instance.api, context)); });
+}
+
+}  // namespace
+
+CustomOp::CustomOp(Operator definition) : OrtCustomOp{}, definition_(std::move(definition)) {
+  using Op = const OrtCustomOp*;
+  version = kApiVersion;
+  GetName = [](Op op) { return Definition(op).name.c_str(); };
+  GetExecutionProviderType = [](Op) { return "CPUExecutionProvider"; };
+  GetStartVersion = [](Op) { return 1; };
+  GetEndVersion = [](Op) { return INT32_MAX; };
+
+  GetInputTypeCount = [](Op op) { return Definition(op).inputs.size(); };
+  GetInputType = [](Op op, size_t i) { return TypeOf(Definition(op).inputs[i]); };
+  GetInputCharacteristic = [](Op op, size_t i) { return PresenceOf(Definition(op).inputs[i]); };
+  GetInputMemoryType = [](Op, size_t) { return OrtMemTypeDefault; };
+  GetVariadicInputMinArity = [](Op) { return 1; };
+  GetVariadicInputHomogeneity = [](Op) { return 0; };
+
+  GetOutputTypeCount = [](Op op) { return Definition(op).outputs.size(); };
+  GetOutputType = [](Op op, size_t i) { return TypeOf(Definition(op).outputs[i]); };
+  GetOutputCharacteristic = [](Op op, size_t i) { return PresenceOf(Definition(op).outputs[i]); };
+  GetVariadicOutputMinArity = [](Op) { return 1; };
+  GetVariadicOutputHomogeneity = [](Op) { return 0; };
+
+  CreateKernelV2 = Create;
+  KernelComputeV2 = Compute;
+  KernelDestroy = [](void* instance) { delete static_cast<Instance*>(instance); };
+}
+
+}  // namespace ortboost::ort

@@ -1,0 +1,6 @@
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS module.cc)
+target_link_libraries(_native PRIVATE ortboost_kernels)
+install(TARGETS _native LIBRARY DESTINATION ortboost)

@@ -1,0 +1,3 @@
+from ortboost.cli import main
+
+main()

@@ -1,0 +1,14 @@
+"""Options and consoles that several commands use."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+ModelArgument = Annotated[Path, typer.Argument(help="An ONNX model.", show_default=False)]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+
+# Markup is off because names from users' models are printed.
+stdout = Console(markup=False, highlight=False, emoji=False)
+stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)

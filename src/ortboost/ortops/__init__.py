@@ -1,0 +1,1 @@
+"""The operator library and the operators in it."""

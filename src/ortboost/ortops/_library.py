@@ -1,0 +1,27 @@
+"""Finding and registering libortboost.so, without loading it."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnxruntime import SessionOptions
+
+DOMAIN = "ai.ortboost"
+
+
+def library_path() -> Path:
+    """Return the absolute path of `libortboost.so`, which any ONNX Runtime from 1.18 can load."""
+    # The library is installed beside the native module, also in an editable install.
+    native = find_spec("ortboost._native")
+    assert native is not None and native.origin, "ortboost's compiled parts are not built"  # noqa: PT018
+    return Path(native.origin).with_name("libortboost.so").absolute()
+
+
+def register(options: "SessionOptions") -> "SessionOptions":
+    """Make ortboost's operators known to sessions opened with `options`, and return `options`.
+
+    Registering twice is harmless.
+    """
+    options.register_custom_ops_library(str(library_path()))
+    return options
