@@ -2,4 +2,4 @@
 
 
 class OrtboostError(ValueError):
-    """A fault in a user's model, data or arguments. The message is one line that names the cause."""
+    """A fault in a user's model, data or arguments. Its one line names the cause."""
