@@ -1,0 +1,142 @@
+"""The bar chart and the timeline, drawn on Matplotlib axes from plain numbers.
+
+Labels come from users' models, so none is parsed as mathematics. Where they cannot all be read,
+those of the longest bars or kernels are kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ortboost._extras import needs_extra
+from ortboost.profiling._labels import format_time, shorten, time_unit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+NAME_WIDTH = 36
+
+_LINE_SPACING = 1.3
+_BAR_FONT_SIZES = (7, 10)
+_SLOW_COLOURS = ("red", "orange")
+_FAST_COLOURS = ("blue", "green")
+_TIMELINE_WIDTH = 8  # In kernel widths; the labels take the rest.
+# Past this many kernels, their dashed lines merge into a grey block.
+_MAX_OUTLINED_KERNELS = 100
+
+
+def current_axes() -> Axes:
+    """pyplot's current axes."""
+    with needs_extra("plot"):
+        from matplotlib import pyplot
+
+    return pyplot.gca()
+
+
+def kernel_label(position: int, provider: str, op_type: str, name: str) -> str:
+    """A kernel's label in the timeline."""
+    return f"{position}:{shorten(provider, 12)}:{shorten(op_type, 28)}-{shorten(name, NAME_WIDTH)}"
+
+
+def say_empty(ax: Axes) -> None:
+    """Explain axes that have nothing to show."""
+    ax.text(0.5, 0.5, "no node events", ha="center", va="center", transform=ax.transAxes)
+    ax.set(xticks=[], yticks=[])
+
+
+def label_bars(ax: Axes, labels: Sequence[str], lengths: ArrayLike) -> None:
+    """Label the horizontal bars at y = 0, 1, ..., as many as can be read."""
+    smallest, largest = _BAR_FONT_SIZES
+    room = _height_in_points(ax) / len(labels) / _LINE_SPACING
+    reach = int(np.ceil(smallest / room)) - 1
+    free = np.ones(len(labels), bool)
+    kept = []
+    for position in np.argsort(-np.asarray(lengths), kind="stable"):
+        if free[position]:
+            kept.append(position)
+            free[max(position - reach, 0) : position + reach + 1] = False
+    kept.sort()
+    size = min(max(room, smallest), largest)
+    ax.set_yticks(kept, [labels[position] for position in kept], fontsize=size, parse_math=False)
+    ax.set_ylim(-0.6, len(labels) - 0.4)
+
+
+def draw_timeline(
+    ax: Axes,
+    starts: NDArray[np.int64],
+    durations: NDArray[np.int64],
+    label: Callable[[int], str],
+    *,
+    fences: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
+    quantile: float = 0.5,
+    fontsize: float = 12,
+) -> None:
+    """Draw kernels as boxes, with time running downwards.
+
+    Args:
+        ax: Where to draw.
+        starts: When each kernel started, in microseconds.
+        durations: How long each took.
+        label: Gives the label of the kernel at a position.
+        fences: The top and the bottom of each box, if not the kernel's start and end.
+        quantile: Kernels at or above this quantile of the durations get warm colours.
+        fontsize: Of the labels, in points.
+    """
+    from matplotlib.collections import PolyCollection
+    from matplotlib.ticker import FuncFormatter
+
+    if not len(starts):
+        say_empty(ax)
+        return
+    ends = starts + durations
+    tops, bottoms = fences or (starts, ends)
+    slow = durations >= np.quantile(durations, quantile)
+    colours = np.where(
+        slow,
+        np.take(_SLOW_COLOURS, np.cumsum(slow) - 1, mode="wrap"),
+        np.take(_FAST_COLOURS, np.cumsum(~slow) - 1, mode="wrap"),
+    )
+    # Longest first, so that a subgraph's kernels lie on top of the node that ran them.
+    longest_first = np.argsort(-durations, kind="stable")
+    boxes = [[(0, tops[i]), (1, tops[i]), (1, bottoms[i]), (0, bottoms[i])] for i in longest_first]
+    ax.add_collection(PolyCollection(boxes, facecolors=colours[longest_first], linewidths=0))
+    outlined = longest_first[:_MAX_OUTLINED_KERNELS]
+    edges = np.concatenate([starts[outlined], ends[outlined]])
+    ax.hlines(edges, 0, 1, colors="black", linestyles="dashed", linewidths=0.4)
+
+    top = int(tops.min())
+    span = max(int(bottoms.max()) - top, 1)
+    capacity = max(int(_height_in_points(ax) / (fontsize * _LINE_SPACING)), 1)
+    middles = (starts + ends) / 2
+    labelled = sorted(longest_first[:capacity].tolist(), key=lambda i: middles[i])
+    heights = top + _spread(middles[labelled] - top, span / capacity, span)
+    for i, height in zip(labelled, heights, strict=True):
+        ax.plot([1, 1.1, 1.5, 1.6], [middles[i]] * 2 + [height] * 2, color=colours[i], lw=0.6)
+        ax.text(1.65, height, label(i), fontsize=fontsize, va="center", parse_math=False)
+
+    unit, size = time_unit(span)
+    ax.set(xlim=(0, _TIMELINE_WIDTH), ylim=(top + span, top), xticks=[], ylabel=f"time ({unit})")
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time / size:g}"))
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
+    caption = f"red and orange: {format_time(float(durations[slow].min()))} or more"
+    if len(labelled) < len(starts):
+        caption += f"; labels: the {len(labelled)} longest of {len(starts):,} kernels"
+    ax.set_xlabel(caption, loc="left", fontsize="small")
+
+
+def _height_in_points(ax: Axes) -> float:
+    return float(ax.bbox.height * 72 / ax.figure.dpi)
+
+
+def _spread(wanted: NDArray[np.float64], gap: float, span: float) -> NDArray[np.float64]:
+    """Move sorted heights apart until they are `gap` from each other, inside 0 to `span`."""
+    steps = gap * np.arange(len(wanted))
+    # Without the steps, heights only have to be in order: average pushing down and pushing up.
+    packed = wanted - steps
+    packed = (np.maximum.accumulate(packed) + np.minimum.accumulate(packed[::-1])[::-1]) / 2
+    spread: NDArray[np.float64] = np.clip(packed, gap / 2, span - gap / 2 - steps[-1]) + steps
+    return spread
