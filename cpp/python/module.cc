@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "python/ort_session.h"
 #include "simd/targets.h"
 
 namespace nb = nanobind;
@@ -24,4 +25,5 @@ NB_MODULE(_native, module) {
   });
   module.def("available_targets", ortboost::simd::AvailableTargets);
   module.def("active_target", ortboost::simd::ActiveTarget);
+  ortboost::python::BindOrtSession(module);
 }

@@ -1,0 +1,1 @@
+"""Timing tree models on several engines."""
