@@ -61,10 +61,10 @@ def test_operators_constants_and_inferred_shapes():
 
 def test_subgraphs_are_nested_clusters_that_read_outer_values():
     layout = Layout(draw_model(control_flow()))
-    assert layout.clusters["If: then_branch"] == {"Sin", "p"}
-    assert layout.clusters["If: else_branch"] == {"Cos", "q"}
-    assert {"i", "If", "Cos", "t"} <= layout.clusters["Loop: body"]
-    assert not {"Greater", "Loop"} & layout.clusters["Loop: body"]
+    assert layout.clusters["then_branch"] == {"Sin", "p"}
+    assert layout.clusters["else_branch"] == {"Cos", "q"}
+    assert {"i", "If", "Cos", "t"} <= layout.clusters["body"]
+    assert not {"Greater", "Loop"} & layout.clusters["body"]
     assert {("Greater", "If", "bool[]"), ("q", "If", ""), ("t", "Loop", "")} <= set(layout.arrows)
 
 
@@ -111,16 +111,16 @@ def test_a_function():
 def test_names_stay_text(name):
     value = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [name[:4]])
     branch = helper.make_graph([helper.make_node("Neg", [name], ["n"])], name, [], [])
-    node = helper.make_node(name, [name], ["y"], name=name, **{name: branch})
+    node = helper.make_node(name, [name], ["y"], name=f"{name} ", **{name: branch})
     svg = ET.fromstring(draw_model(helper.make_graph([node], name, [value], [])).pipe("svg"))
-    texts = [text.text.replace("\xa0", " ") for text in svg.iter(f"{SVG}text")]
-    assert texts.count(printable(name)) == 3  # The input, the operator type and the node.
+    texts = [text.text.replace("\xa0", " ").strip() for text in svg.iter(f"{SVG}text")]
+    assert texts.count(printable(name)) == 4  # The input, operator type, node and subgraph.
     assert f"float32[{printable(name[:4])}]" in texts
 
 
 def test_long_names_are_shortened():
     [box] = Layout(draw_model(chain(["/encoder" + "/layer" * 50 + "/query/Sin"]))).find("Sin")
-    assert box["lines"][1] == "/encoder/lay...yer/layer/layer/query/Sin"
+    assert box["lines"][1] == "/encoder/laye...er/layer/layer/query/Sin"
 
 
 @pytest.mark.oldest_ort

@@ -8,10 +8,11 @@ import sys
 import typer
 
 from ortboost._errors import OrtboostError
-from ortboost.cli import draw, info
+from ortboost.cli import draw, info, profile
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(info.info)
+app.command()(profile.profile)
 app.command()(draw.draw)
 
 

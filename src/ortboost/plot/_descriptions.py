@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from ortboost.profiling._labels import shorten
+from ortboost.profiling._labels import count, shorten
+from ortboost.profiling._report import FOREST_OPERATORS
 
 _MAX_VALUES_SHOWN = 6
-_FOREST_OPERATORS = ("TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor")
 _TYPE_NAMES = {number: name.lower() for name, number in TensorProto.DataType.items()} | {
     TensorProto.UNDEFINED: "?",
     TensorProto.FLOAT: "float32",
@@ -69,18 +69,13 @@ def describe_attribute(attribute: AttributeProto) -> str:
 
 def describe_forest(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> str | None:
     """The size of a tree ensemble, or None for any other node."""
-    if node.op_type not in _FOREST_OPERATORS:
+    if node.op_type not in FOREST_OPERATORS:
         return None
     lists = {attribute.name: attribute.ints for attribute in node.attribute}
     trees = len(lists.get("tree_roots", ())) or len(set(lists.get("nodes_treeids", ())))
     # `TreeEnsemble` lists its leaves apart; the older operators have them among the nodes.
     nodes = len(lists.get("nodes_featureids", ())) + len(lists.get("leaf_targetids", ()))
     return f"{count(trees, 'tree')}, {count(nodes, 'node')}"
-
-
-def count(number: int, noun: str) -> str:
-    """Such as `1 tree` or `1,000 trees`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _type_name(element_type: int) -> str:

@@ -187,7 +187,7 @@ class _Painter:
         if node.domain.startswith(_OUR_DOMAINS):
             lines[0] = f'<font color="{_OUR_COLOUR}">{lines[0]} (ortboost)</font>'
             style |= {"color": _OUR_COLOUR, "penwidth": "2.5"}
-        if node.name:
+        if node.name not in ("", node.op_type):
             lines.append(_small(shorten(node.name, _NAME_WIDTH)))
         constants = {name: v.constant for name, v in inputs if v.constant is not None}
         if forest := describe_forest(node, constants):
@@ -206,8 +206,8 @@ class _Painter:
             self._drawing.edge(source, box, label, tooltip=_tooltip(name))
         for title, subgraph in _subgraphs(node):
             with canvas.subgraph(name=f"cluster_{next(self._identifiers)}") as cluster:
-                heading = _text(shorten(f"{node.op_type}: {title}", _NAME_WIDTH))
-                cluster.attr(label=_label([heading]), labeljust="l", style="rounded,dashed")
+                heading = _label([_text(shorten(title, _NAME_WIDTH))])
+                cluster.attr(label=heading, labeljust="l", margin="24", style="rounded,dashed")
                 outputs = self.paint(subgraph, cluster, scope, path)
             for output in outputs:
                 self._drawing.edge(output, box, style="dashed")

@@ -58,7 +58,7 @@ def hhistograms(
 
     # The mean of equal values can round to just outside them.
     errors = np.maximum([groups["mean"] - groups["min"], groups["max"] - groups["mean"]], 0)
-    ax.barh(range(len(groups)), groups["mean"], height=0.6, xerr=errors)
+    ax.barh(range(len(groups)), groups["mean"], height=0.6, xerr=errors.tolist())
     labels = [
         ", ".join(shorten(str(key), NAME_WIDTH) for key in row)
         for row in groups.index.to_frame().itertuples(index=False)

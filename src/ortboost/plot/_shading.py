@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ortboost.profiling._labels import format_time
-from ortboost.profiling._summary import Node, Summary
+from ortboost.profiling._summary import Summary
 
 _COLDEST = (255, 250, 235)
 _HOTTEST = (250, 110, 70)
@@ -24,7 +24,7 @@ class Shading:
         self._total = max(summary.node_microseconds, 1)
         self._times: Counter[tuple[tuple[str, ...], str]] = Counter()
         for node, cost in summary.nodes.items():
-            self._times[_path(node), node.op_type] += cost.microseconds
+            self._times[node.path, node.op_type] += cost.microseconds
         self._longest = max([*self._times.values(), 1])
         self._unclaimed = dict(self._times)
 
@@ -52,7 +52,3 @@ class Shading:
                 "such as those that ONNX Runtime fused",
             ]
         return lines
-
-
-def _path(node: Node) -> tuple[str, ...]:
-    return (*(_path(node.inside) if node.inside else ()), node.name)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ortboost._extras import needs_extra
-from ortboost.profiling._labels import format_time, shorten, time_unit
+from ortboost.profiling._labels import format_time, short_provider, shorten, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +39,8 @@ def current_axes() -> Axes:
 
 def kernel_label(position: int, provider: str, op_type: str, name: str) -> str:
     """A kernel's label in the timeline."""
-    return f"{position}:{shorten(provider, 12)}:{shorten(op_type, 28)}-{shorten(name, NAME_WIDTH)}"
+    kernel = f"{shorten(op_type, 28)}-{shorten(name, NAME_WIDTH)}"
+    return f"{position}:{short_provider(provider)}:{kernel}"
 
 
 def say_empty(ax: Axes) -> None:
@@ -100,13 +101,18 @@ def draw_timeline(
         np.take(_SLOW_COLOURS, np.cumsum(slow) - 1, mode="wrap"),
         np.take(_FAST_COLOURS, np.cumsum(~slow) - 1, mode="wrap"),
     )
-    # Longest first, so that a subgraph's kernels lie on top of the node that ran them.
+    # A subgraph's kernels are indented, and lie on top of the longer node that ran them.
+    depths = np.searchsorted(np.sort(starts), starts) - np.searchsorted(np.sort(ends), starts + 1)
+    lefts = 1 - 0.75 ** np.clip(depths, 0, 4)
     longest_first = np.argsort(-durations, kind="stable")
-    boxes = [[(0, tops[i]), (1, tops[i]), (1, bottoms[i]), (0, bottoms[i])] for i in longest_first]
+    boxes = [
+        [(lefts[i], tops[i]), (1, tops[i]), (1, bottoms[i]), (lefts[i], bottoms[i])]
+        for i in longest_first
+    ]
     ax.add_collection(PolyCollection(boxes, facecolors=colours[longest_first], linewidths=0))
     outlined = longest_first[:_MAX_OUTLINED_KERNELS]
     edges = np.concatenate([starts[outlined], ends[outlined]])
-    ax.hlines(edges, 0, 1, colors="black", linestyles="dashed", linewidths=0.4)
+    ax.hlines(edges, np.tile(lefts[outlined], 2), 1, colors="black", linestyles="dashed", lw=0.4)
 
     top = int(tops.min())
     span = max(int(bottoms.max()) - top, 1)

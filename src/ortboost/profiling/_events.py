@@ -24,7 +24,6 @@ KERNEL_SUFFIX = "_kernel_time"
 _BATCH_CHARACTERS = 1 << 18
 _MAX_EVENT_CHARACTERS = 1 << 24
 _EVENT_START = '\n{"cat" : "'
-_OPENING = re.compile(r'\[\r?(?=\n\{"cat" : ")')
 _NAME = re.compile(r'"name" :"(.*?)","args" : \{', re.DOTALL)
 # A GPU kernel's event repeats the name of the node that launched it.
 _PARENT_NAME = re.compile(rf'"parent_name" : "(.*?{KERNEL_SUFFIX})"')
@@ -45,8 +44,8 @@ def read_events(
     """
     with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
         head = file.read(_BATCH_CHARACTERS)
-        if opening := _OPENING.match(head):
-            batches = _stream(head[opening.end() :], file, path, advance)
+        if _has_ort_layout(head):
+            batches = _stream(head, file, path, advance)
         else:
             batches = iter([_load_whole(head, file, path)])
         count = 0
@@ -56,6 +55,12 @@ def read_events(
                 if fault := _fault(event):
                     raise _not_a_trace(path, f"event {count} {fault}")
                 yield event
+
+
+def _has_ort_layout(head: str) -> bool:
+    """Whether a file, however short it was cut, opens as ONNX Runtime opens a trace."""
+    opening = f"[{_EVENT_START}"
+    return bool(head) and opening.startswith(head.replace("\r", "", 1)[: len(opening)])
 
 
 def _not_a_trace(path: object, reason: str) -> OrtboostError:
@@ -89,14 +94,13 @@ def _load_whole(head: str, file: TextIO, path: object) -> list[Event]:
 
 
 def _stream(
-    text: str, file: TextIO, path: object, advance: Callable[[int], None] | None
+    head: str, file: TextIO, path: object, advance: Callable[[int], None] | None
 ) -> Iterator[list[Event]]:
-    repair = _name_repairer(_has_escaped_names(text))
-    line, unread, more = 1, "", text
+    repair = _name_repairer(_has_escaped_names(head))
+    line, unread, more = 1, head.removeprefix("["), head
     while more:
         if advance:
             advance(len(more))
-        unread += more
         if (last_start := unread.rfind(_EVENT_START)) > 0:
             batch, unread = unread[:last_start], unread[last_start:]
             try:
@@ -108,6 +112,7 @@ def _stream(
         elif len(unread) > _MAX_EVENT_CHARACTERS:
             raise OrtboostError(f"{path} is damaged at line {line + 1}: the event does not end")
         more = file.read(_BATCH_CHARACTERS)
+        unread += more
 
     last = repair(unread).lstrip()
     try:

@@ -98,7 +98,7 @@ def plot_ort_profile_timeline(
         raise OrtboostError("a timeline needs a table that is not aggregated: use agg=False")
     number = iteration if iteration >= 0 else df["iteration"].max() + 1 + iteration
     rows = df[df["iteration"] == number]
-    if rows.empty and not df.empty:
+    if rows.empty and not _kernel_rows(df).empty:
         first, last = df["iteration"].min(), df["iteration"].max()
         raise AssertionError(f"there is no iteration {number}, only {first} to {last}")
 
@@ -117,8 +117,7 @@ def plot_ort_profile_timeline(
 
     def label(position: int) -> str:
         row = kernels.iloc[position]
-        provider = short_provider(row["args_provider"])
-        return _charts.kernel_label(position, provider, row["args_op_name"], row["op_name"])
+        return _charts.kernel_label(position, *row[["args_provider", "args_op_name", "op_name"]])
 
     fences = (tops - origin, bottoms - origin)
     _charts.draw_timeline(

@@ -1,5 +1,9 @@
 """Names and times as short, harmless text for tables and pictures."""
 
+import re
+
+_FIRST_NUMBERED_FOLDER = re.compile(r"\D{3,}/([^/\d]*\d[^/]*)/")
+
 
 def printable(name: str) -> str:
     """Spell out control characters, which would steer a terminal or break an SVG file."""
@@ -7,17 +11,26 @@ def printable(name: str) -> str:
 
 
 def shorten(name: str, width: int) -> str:
-    """Fit a name in `width` characters. Exporters put what tells nodes apart near the end."""
+    """Fit a name in `width` characters, keeping what tells it from others: layer number and end."""
     text = printable(name)
     if len(text) <= width:
         return text
-    head = (width - 3) // 3
+    if numbered := _FIRST_NUMBERED_FOLDER.match(text):
+        text = "..." + text[min(numbered.start(1), len(text) + 3 - width) :]
+        if len(text) <= width:
+            return text
+    head = width // 3
     return f"{text[:head]}...{text[head + 3 - width :]}"
 
 
 def short_provider(provider: str) -> str:
     """`CPUExecutionProvider` reads `CPU`."""
-    return provider.removesuffix("ExecutionProvider")
+    return shorten(provider.removesuffix("ExecutionProvider"), 16)
+
+
+def count(number: int, noun: str) -> str:
+    """Such as `1 tree` or `1,000 trees`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def time_unit(microseconds: float) -> tuple[str, int]:

@@ -9,6 +9,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,11 @@ class Node:
     index: str
     inside: "Node | None" = None
     """The control-flow node whose subgraph holds this one."""
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names of the nodes that this one is inside, outermost first, and then its own."""
+        return (*(self.inside.path if self.inside else ()), self.name)
 
 
 @dataclass(frozen=True)
@@ -62,18 +68,26 @@ class Summary:
     """Slowest first."""
     last_run: Timeline
 
-    @property
+    @cached_property
     def node_microseconds(self) -> int:
         """The time of all nodes, of which shares are taken."""
         return sum(cost.microseconds for cost in self.nodes.values())
 
-    @property
+    @cached_property
     def operators(self) -> dict[tuple[str, str], Cost]:
         """The cost of each operator type and provider, slowest first."""
         costs: dict[tuple[str, str], Cost] = defaultdict(Cost)
         for node, cost in self.nodes.items():
             costs[node.op_type, node.provider] += cost
         return dict(sorted(costs.items(), key=lambda item: -item[1].microseconds))
+
+    def per_run(self, total: int) -> float:
+        """The mean of a total over the measured runs."""
+        return total / max(self.runs, 1)
+
+    def share(self, cost: Cost) -> float:
+        """A cost's part of the time of all nodes."""
+        return cost.microseconds / max(self.node_microseconds, 1)
 
 
 _INTERVAL = np.dtype([(field, np.int64) for field in ("start", "end", "thread", "node")])
