@@ -16,6 +16,12 @@ demo: install .venv/group-demo
 	.venv/bin/python examples/train_example_model.py build/demo
 	.venv/bin/ortboost optimize build/demo/model.onnx -o build/demo/model.fast.onnx
 
+# ARGS=--help lists the options.
+.PHONY: benchmark
+benchmark: EXTRAS := [plot]
+benchmark: install .venv/group-benchmark
+	.venv/bin/python -m benchmarks.peers $(ARGS)
+
 test: test-cpp test-python
 
 test-cpp: build/sanitized/build.ninja

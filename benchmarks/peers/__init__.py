@@ -1,0 +1,1 @@
+"""ortboost beside the other ways to run a tree model. docs/benchmarks.md gives the method."""
