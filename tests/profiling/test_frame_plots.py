@@ -142,6 +142,15 @@ def test_hundreds_of_nodes_keep_their_labels_apart_and_the_slowest_labelled(tmp_
     assert any(text.get_text().startswith(f"{slowest}:") for text in timeline.texts)
 
 
+@pytest.mark.parametrize("plot", [plot_ort_profile, plot_ort_profile_timeline])
+def test_long_labels_fit_in_the_default_figure(tmp_path, plot):
+    df = js_profile_to_dataframe(record(chain(["/encoder/layer" * 20]), tmp_path), with_shape=True)
+    ax = plot(df.assign(args_op_name="TreeEnsembleClassifier"))
+    ax.figure.draw_without_rendering()
+    [label] = ax.texts or ax.get_yticklabels()
+    assert 0 <= label.get_window_extent().x0 < label.get_window_extent().x1 <= ax.figure.bbox.x1
+
+
 def test_names_are_not_parsed_as_mathematics(tmp_path):
     df = js_profile_to_dataframe(record(chain(AWKWARD_NAMES), tmp_path))
     df["args_op_name"] = df["op_name"]

@@ -6,11 +6,10 @@ from rich import box
 from rich.table import Table
 
 from ortboost.cli._shared import stdout
-from ortboost.profiling._labels import count, format_time, printable, short_provider, shorten
+from ortboost.profiling._labels import OPERATOR_WIDTH, count, format_time, printable, short_provider, shorten
 from ortboost.profiling._report import Report
 from ortboost.profiling._summary import Cost, Summary
 
-_OPERATOR_WIDTH = 28
 _COST_COLUMNS = ("Time", "Share", "Calls")
 
 
@@ -100,7 +99,7 @@ def _print_nodes(heading: str, summary: Summary, top: int) -> None:
 
 
 def _operator_cells(op_type: str, provider: str) -> tuple[str, str]:
-    return shorten(op_type, _OPERATOR_WIDTH), short_provider(provider)
+    return shorten(op_type, OPERATOR_WIDTH), short_provider(provider)
 
 
 def _cost_cells(summary: Summary, cost: Cost) -> tuple[str, str, str]:

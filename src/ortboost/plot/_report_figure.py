@@ -7,7 +7,14 @@ from pathlib import Path
 from ortboost._extras import needs_extra
 from ortboost._files import replacing
 from ortboost.profiling import _charts
-from ortboost.profiling._labels import count, format_time, short_provider, shorten, time_unit
+from ortboost.profiling._labels import (
+    OPERATOR_WIDTH,
+    count,
+    format_time,
+    short_provider,
+    shorten,
+    time_unit,
+)
 from ortboost.profiling._report import Report
 from ortboost.profiling._summary import Cost, Summary
 
@@ -62,7 +69,7 @@ def _bars(summary: Summary) -> dict[str, Cost]:
     costs = list(summary.operators.items())
     shown = costs if len(costs) <= _MAX_BARS else costs[: _MAX_BARS - 1]
     bars = {
-        f"{shorten(op_type, _charts.NAME_WIDTH)} ({short_provider(provider)})": cost
+        f"{shorten(op_type, OPERATOR_WIDTH)} ({short_provider(provider)})": cost
         for (op_type, provider), cost in shown
     }
     if others := costs[len(shown) :]:
@@ -88,9 +95,5 @@ def _draw_bars(ax: Axes, summary: Summary, bars: dict[str, Cost], longest: float
 
 def _draw_last_run(ax: Axes, summary: Summary) -> None:
     nodes, starts, durations = summary.last_run
-
-    def label(position: int) -> str:
-        node = nodes[position]
-        return _charts.kernel_label(position, node.provider, node.op_type, node.name)
-
-    _charts.draw_timeline(ax, starts, durations, label, quantile=0.8, fontsize=9)
+    kernels = [(node.provider, node.op_type, node.name) for node in nodes]
+    _charts.draw_timeline(ax, starts, durations, kernels, quantile=0.8, fontsize=9)

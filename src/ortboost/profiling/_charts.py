@@ -6,41 +6,52 @@ those of the longest bars or kernels are kept.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ortboost._extras import needs_extra
-from ortboost.profiling._labels import format_time, short_provider, shorten, time_unit
+from ortboost.profiling._labels import (
+    OPERATOR_WIDTH,
+    format_time,
+    short_provider,
+    shorten,
+    time_unit,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NAME_WIDTH = 36
 
+Kernel = tuple[str, str, str]
+"""A provider, an operator type and a node's name."""
+
+_MIN_NAME_WIDTH = 12
 _LINE_SPACING = 1.3
+_CHARACTER_WIDTH = 0.55  # On average, in font sizes.
 _BAR_FONT_SIZES = (7, 10)
 _SLOW_COLOURS = ("red", "orange")
 _FAST_COLOURS = ("blue", "green")
-_TIMELINE_WIDTH = 8  # In kernel widths; the labels take the rest.
+# Across the timeline, in widths of a kernel's box.
+_LABELS_START, _LABELS_END = 1.65, 8
 # Past this many kernels, their dashed lines merge into a grey block.
 _MAX_OUTLINED_KERNELS = 100
 
 
-def current_axes() -> Axes:
-    """pyplot's current axes."""
+def current_axes(lines: int = 0) -> Axes:
+    """pyplot's current axes. If they have to be made, they get room for `lines` long labels."""
     with needs_extra("plot"):
         from matplotlib import pyplot
 
-    return pyplot.gca()
-
-
-def kernel_label(position: int, provider: str, op_type: str, name: str) -> str:
-    """A kernel's label in the timeline."""
-    kernel = f"{shorten(op_type, 28)}-{shorten(name, NAME_WIDTH)}"
-    return f"{position}:{short_provider(provider)}:{kernel}"
+    if not pyplot.get_fignums():
+        pyplot.figure(figsize=(9, min(max(lines / 3, 4.8), 12)))
+    figure = pyplot.gcf()
+    if not figure.axes and figure.get_layout_engine() is None:
+        figure.set_layout_engine("tight")
+    return figure.gca()
 
 
 def say_empty(ax: Axes) -> None:
@@ -70,7 +81,7 @@ def draw_timeline(
     ax: Axes,
     starts: NDArray[np.int64],
     durations: NDArray[np.int64],
-    label: Callable[[int], str],
+    kernels: Sequence[Kernel],
     *,
     fences: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
     quantile: float = 0.5,
@@ -82,7 +93,7 @@ def draw_timeline(
         ax: Where to draw.
         starts: When each kernel started, in microseconds.
         durations: How long each took.
-        label: Gives the label of the kernel at a position.
+        kernels: What each was.
         fences: The top and the bottom of each box, if not the kernel's start and end.
         quantile: Kernels at or above this quantile of the durations get warm colours.
         fontsize: Of the labels, in points.
@@ -117,21 +128,31 @@ def draw_timeline(
     top = int(tops.min())
     span = max(int(bottoms.max()) - top, 1)
     capacity = max(int(_height_in_points(ax) / (fontsize * _LINE_SPACING)), 1)
+    room = ax.bbox.width * 72 / ax.figure.dpi * (1 - _LABELS_START / _LABELS_END)
+    width = int(room / (fontsize * _CHARACTER_WIDTH))
     middles = (starts + ends) / 2
     labelled = sorted(longest_first[:capacity].tolist(), key=lambda i: middles[i])
     heights = top + _spread(middles[labelled] - top, span / capacity, span)
     for i, height in zip(labelled, heights, strict=True):
         ax.plot([1, 1.1, 1.5, 1.6], [middles[i]] * 2 + [height] * 2, color=colours[i], lw=0.6)
-        ax.text(1.65, height, label(i), fontsize=fontsize, va="center", parse_math=False)
+        label = _kernel_label(i, kernels[i], width)
+        ax.text(_LABELS_START, height, label, fontsize=fontsize, va="center", parse_math=False)
 
     unit, size = time_unit(span)
-    ax.set(xlim=(0, _TIMELINE_WIDTH), ylim=(top + span, top), xticks=[], ylabel=f"time ({unit})")
+    ax.set(xlim=(0, _LABELS_END), ylim=(top + span, top), xticks=[], ylabel=f"time ({unit})")
     ax.yaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time / size:g}"))
     ax.spines[["top", "right", "bottom"]].set_visible(False)
     caption = f"red and orange: {format_time(float(durations[slow].min()))} or more"
     if len(labelled) < len(starts):
         caption += f"; labels: the {len(labelled)} longest of {len(starts):,} kernels"
     ax.set_xlabel(caption, loc="left", fontsize="small")
+
+
+def _kernel_label(position: int, kernel: Kernel, width: int) -> str:
+    """Where a label is wider than `width` characters, the node's name gives way."""
+    provider, op_type, name = kernel
+    prefix = f"{position}:{short_provider(provider)}:{shorten(op_type, OPERATOR_WIDTH)}-"
+    return prefix + shorten(name, max(width - len(prefix), _MIN_NAME_WIDTH))
 
 
 def _height_in_points(ax: Axes) -> float:

@@ -35,13 +35,11 @@ def plot_ort_profile(
     Returns:
         `ax0`.
     """
-    ax0 = ax0 or _charts.current_axes()
-    if title:
-        ax0.set_title(title, parse_math=False)
     aggregated = "event_name" not in df
     by_node = "args_node_index" in df.index.names
     kernels = _kernel_rows(df.reset_index() if aggregated else df)
     if kernels.empty:
+        ax0 = _titled(ax0 or _charts.current_axes(), title)
         _charts.say_empty(ax0)
         return ax0
 
@@ -55,6 +53,7 @@ def plot_ort_profile(
         for row in bars.index.to_frame().to_dict("records")
     ]
 
+    ax0 = _titled(ax0 or _charts.current_axes(len(bars)), title)
     ax0.barh(range(len(bars)), bars["sum"])
     _charts.label_bars(ax0, labels, bars["sum"])
     unit, size = time_unit(bars["sum"].max())
@@ -102,10 +101,8 @@ def plot_ort_profile_timeline(
         first, last = df["iteration"].min(), df["iteration"].max()
         raise AssertionError(f"there is no iteration {number}, only {first} to {last}")
 
-    ax = ax or _charts.current_axes()
-    if title:
-        ax.set_title(title, parse_math=False)
     kernels = _kernel_rows(rows)
+    ax = _titled(ax or _charts.current_axes(len(kernels)), title)
     if kernels.empty:
         _charts.say_empty(ax)
         return ax
@@ -114,15 +111,17 @@ def plot_ort_profile_timeline(
     starts = kernels["ts"].to_numpy(np.int64) - origin
     durations = kernels["dur"].to_numpy(np.int64)
     tops, bottoms = _fence_times(rows[rows["cat"] == "Node"])
-
-    def label(position: int) -> str:
-        row = kernels.iloc[position]
-        return _charts.kernel_label(position, *row[["args_provider", "args_op_name", "op_name"]])
-
+    names = kernels[["args_provider", "args_op_name", "op_name"]].to_numpy().tolist()
     fences = (tops - origin, bottoms - origin)
     _charts.draw_timeline(
-        ax, starts, durations, label, fences=fences, quantile=quantile, fontsize=fontsize
+        ax, starts, durations, names, fences=fences, quantile=quantile, fontsize=fontsize
     )
+    return ax
+
+
+def _titled(ax: Axes, title: str | None) -> Axes:
+    if title:
+        ax.set_title(title, parse_math=False)
     return ax
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+OPERATOR_WIDTH = 28
+
 _FIRST_NUMBERED_FOLDER = re.compile(r"\D{3,}/([^/\d]*\d[^/]*)/")
 
 
