@@ -68,6 +68,23 @@ def test_subgraphs_are_nested_clusters_that_read_outer_values():
     assert {("Greater", "If", "bool[]"), ("q", "If", ""), ("t", "Loop", "")} <= set(layout.arrows)
 
 
+def test_shapes_pass_through_preprocessing_that_onnx_has_no_rule_for():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["ai.onnx.ml" : 3]>
+        steps (double[N, 4] x) => (float[N, 4] y) {
+            filled = ai.onnx.ml.Imputer<imputed_value_floats = [0.0]>(x)
+            scaled = ai.onnx.ml.Scaler<offset = [1.0], scale = [2.0]>(filled)
+            y = ai.onnx.ml.Normalizer(scaled)
+        }
+    """)
+    before = model.SerializeToString()
+    assert Layout(draw_model(model)).arrows[1:3] == [
+        ("Imputer", "Scaler", "float64[N,4]"),
+        ("Scaler", "Normalizer", "float32[N,4]"),
+    ]
+    assert model.SerializeToString() == before
+
+
 def test_a_forest_is_one_box_with_its_size():
     [box] = Layout(draw_model(forest(trees=400))).find("TreeEnsembleRegressor")
     assert box["lines"] == ["TreeEnsembleRegressor", "400 trees, 1,200 nodes"]

@@ -1,4 +1,5 @@
 import json
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -126,3 +127,10 @@ def test_traces_without_node_events(tmp_path, agg):
     assert df.reset_index()["cat"].tolist() == ["Session", "Session"]
     (tmp_path / "none.json").write_text("[\n]\n")
     assert js_profile_to_dataframe(tmp_path / "none.json", **options).empty
+
+
+def test_only_tables_need_pandas(trace, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    assert js_profile_to_dataframe(trace, as_df=False)
+    with pytest.raises(ImportError, match=r"pandas.*pip install 'ortboost\[plot\]'"):
+        js_profile_to_dataframe(trace)

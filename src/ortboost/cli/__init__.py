@@ -4,6 +4,7 @@ Those modules import their heavy dependencies inside the command, so that `--hel
 """
 
 import sys
+import warnings
 
 import typer
 
@@ -23,6 +24,7 @@ def _overview() -> None:
 
 def main() -> None:
     """Run the command line. Exit 0 when done, 1 on failure and 2 on misuse."""
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app(prog_name="ortboost")
     except OrtboostError as error:

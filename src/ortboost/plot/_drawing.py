@@ -7,13 +7,11 @@ import itertools
 import os
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import onnx
-from google.protobuf.message import EncodeError
 
 from ortboost._errors import OrtboostError
 from ortboost._extras import needs_extra
@@ -24,14 +22,13 @@ from ortboost.plot._descriptions import (
     describe_tensor,
     describe_type,
 )
+from ortboost.plot._inference import Drawable, typed_graph
 from ortboost.plot._shading import Shading
 from ortboost.profiling._labels import printable, shorten
 from ortboost.profiling._summary import summarize
 
 if TYPE_CHECKING:
     from graphviz import Digraph
-
-Drawable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
 
 _DOT_FORMATS = ("dot", "gv")
 _IMAGE_FORMATS = ("svg", "png", "pdf")
@@ -64,7 +61,7 @@ def draw_model(
 
     if filename is not None and _format(filename) not in _DOT_FORMATS + _IMAGE_FORMATS:
         raise OrtboostError(f"cannot write {filename}: use a .svg, .png, .pdf or .dot file")
-    graph = _typed_graph(model if isinstance(model, Drawable) else _load(model))
+    graph = typed_graph(model if isinstance(model, Drawable) else _load(model))
     shading = None if profile is None else Shading(summarize(profile))
 
     font = {"fontname": "Helvetica", "fontsize": "10"}
@@ -84,24 +81,6 @@ def draw_model(
 
 def _load(path: str | os.PathLike[str]) -> onnx.ModelProto:
     return onnx.load(path, load_external_data=False)
-
-
-def _typed_graph(model: Drawable) -> onnx.GraphProto:
-    """The graph, with whatever types and shapes can be inferred."""
-    if isinstance(model, onnx.FunctionProto):
-        return onnx.GraphProto(
-            node=model.node,
-            input=[onnx.ValueInfoProto(name=name) for name in model.input],
-            output=[onnx.ValueInfoProto(name=name) for name in model.output],
-            value_info=model.value_info,
-        )
-    if isinstance(model, onnx.GraphProto):
-        model = onnx.helper.make_model(model)
-    # An invalid model, or one past protobuf's 2 GB, is drawn with the types that it declares.
-    failures = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
-    with suppress(*failures, ValueError, EncodeError):
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    return model.graph
 
 
 def _format(filename: str | os.PathLike[str]) -> str:
