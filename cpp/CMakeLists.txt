@@ -6,6 +6,7 @@ target_link_libraries(ortboost_kernels PUBLIC ortboost_headers)
 target_compile_options(ortboost_kernels PUBLIC
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -Wall -Wextra -Wshadow>)
 
+add_subdirectory(trees)
 add_subdirectory(ort)
 if(SKBUILD)
   add_subdirectory(python)

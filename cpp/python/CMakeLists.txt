@@ -1,7 +1,7 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS module.cc)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS forest.cc module.cc predictor.cc)
 target_link_libraries(_native PRIVATE ortboost_kernels)
 target_sources(_native PRIVATE ort_session.cc)
 target_link_libraries(_native PRIVATE ortboost_ort_session)

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "python/ort_session.h"
+#include "python/trees.h"
 #include "simd/targets.h"
 
 namespace nb = nanobind;
@@ -26,4 +27,6 @@ NB_MODULE(_native, module) {
   module.def("available_targets", ortboost::simd::AvailableTargets);
   module.def("active_target", ortboost::simd::ActiveTarget);
   ortboost::python::BindOrtSession(module);
+  ortboost::python::BindForest(module);
+  ortboost::python::BindPredictor(module);
 }

@@ -1,0 +1,62 @@
+// From the trees' totals to the outputs: average, base values, label and transform.
+#pragma once
+
+#include <limits>
+
+#include "trees/forest.h"
+#include "trees/matrix.h"
+
+namespace ortboost::trees {
+
+// The running total of each row and target. Under MIN and MAX, NaN stands for "no vote yet".
+template <class Real>
+struct Totals {
+  Real* values;
+  size_t row_stride, target_stride;
+
+  Real& At(size_t row, size_t target) const {
+    return values[row * row_stride + target * target_stride];
+  }
+};
+
+template <class Real>
+Real EmptyTotal(Aggregate aggregate) {
+  const bool extreme = aggregate == Aggregate::kMin || aggregate == Aggregate::kMax;
+  return extreme ? std::numeric_limits<Real>::quiet_NaN() : 0;
+}
+
+template <class Real>
+void AddVote(Aggregate aggregate, Real weight, Real& total) {
+  if (aggregate == Aggregate::kMin) {
+    if (!(total <= weight)) total = weight;
+  } else if (aggregate == Aggregate::kMax) {
+    if (!(total >= weight)) total = weight;
+  } else {
+    total += weight;
+  }
+}
+
+class Finisher {
+ public:
+  explicit Finisher(const Forest& forest);
+
+  // Writes the outputs' rows from `first` on. `totals` holds `rows` rows.
+  template <class Real>
+  void Finish(Totals<Real> totals, size_t first, size_t rows, const Outputs& outputs) const;
+
+  size_t columns() const { return columns_; }
+  bool has_labels() const { return !labels_.empty(); }
+
+ private:
+  template <class Real, class Score>
+  void Write(Totals<Real> totals, size_t rows, Score* scores, int64_t* labels) const;
+
+  std::vector<double> base_values_;
+  std::vector<int64_t> labels_;
+  size_t trees_, targets_, columns_;
+  Aggregate aggregate_;
+  Transform transform_;
+  Head head_;
+};
+
+}  // namespace ortboost::trees

@@ -1,0 +1,97 @@
+// The kernels know one test: is this integer key above that cut? This file reduces every split to
+// it. A key orders like its value, with NaN at whichever end suits the split.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "trees/forest.h"
+
+namespace ortboost::trees {
+
+template <class Real>
+using Key = std::conditional_t<std::is_same_v<Real, float>, int32_t, int64_t>;
+
+template <class Real>
+inline constexpr Key<Real> kLowestKey = std::numeric_limits<Key<Real>>::min();
+template <class Real>
+inline constexpr Key<Real> kHighestKey = std::numeric_limits<Key<Real>>::max();
+
+// -0 gets the key just below that of +0. No number gets the lowest or the two highest keys.
+template <class Real>
+Key<Real> KeyOf(Real value, Key<Real> nan_key = 0) {
+  const auto bits = std::bit_cast<Key<Real>>(value);
+  const Key<Real> key = bits ^ ((bits >> (8 * sizeof bits - 1)) & kHighestKey<Real>);
+  return std::isnan(value) ? nan_key : key;
+}
+
+// One feature as keys.
+template <class Real>
+struct Column {
+  uint32_t feature;
+  Key<Real> nan_key;  // kLowestKey or kHighestKey.
+};
+
+inline bool NanIsTrue(const Split& split) {
+  return split.missing_is_true || split.mode == Mode::kNeq;
+}
+
+inline bool LowValuesAreTrue(const Split& split) {
+  return split.mode == Mode::kLeq || split.mode == Mode::kLt || split.mode == Mode::kNeq;
+}
+
+// The end at which NaN needs no cut of its own, if the split has a threshold.
+inline bool PrefersHighNan(const Split& split) {
+  return NanIsTrue(split) != LowValuesAreTrue(split);
+}
+
+// A split as increasing cuts. A row takes one child if its key is above an even number of them,
+// and the other if above an odd number. A threshold is one cut, and a set two for each member.
+template <class Real>
+class Cuts {
+ public:
+  void Assign(const Forest& forest, const Split& split, bool high_nan) {
+    cuts_.clear();
+    bool even_is_true = LowValuesAreTrue(split);
+    if (split.mode == Mode::kMember) {
+      for (const double member : forest.Members(split)) Isolate(static_cast<Real>(member));
+    } else if (const auto threshold = static_cast<Real>(split.operand); std::isnan(threshold)) {
+      even_is_true = split.mode == Mode::kNeq;
+    } else if (split.mode == Mode::kEq || split.mode == Mode::kNeq) {
+      Isolate(threshold);
+    } else {
+      const bool strict = split.mode == Mode::kLt || split.mode == Mode::kGte;
+      cuts_.push_back(strict ? Below(threshold) : At(threshold));
+    }
+
+    const bool nan_is_odd = high_nan && cuts_.size() % 2 == 1;
+    if ((even_is_true != nan_is_odd) != NanIsTrue(split)) {
+      if (high_nan) {
+        cuts_.push_back(kHighestKey<Real> - 1);
+      } else {
+        cuts_.insert(cuts_.begin(), kLowestKey<Real>);
+        even_is_true = !even_is_true;
+      }
+    }
+    if (cuts_.empty()) cuts_.push_back(kHighestKey<Real>);
+    even_ = even_is_true ? split.if_true : split.if_false;
+    odd_ = even_is_true ? split.if_false : split.if_true;
+  }
+
+  std::span<const Key<Real>> cuts() const { return cuts_; }  // Never empty.
+  NodeRef even() const { return even_; }
+  NodeRef odd() const { return odd_; }
+
+ private:
+  // Both zeros are equal as numbers, so they fall on the same side of every cut.
+  static Key<Real> Below(Real value) { return KeyOf(value == 0 ? -Real{0} : value) - 1; }
+  static Key<Real> At(Real value) { return KeyOf(value == 0 ? Real{0} : value); }
+
+  void Isolate(Real value) { cuts_.insert(cuts_.end(), {Below(value), At(value)}); }
+
+  std::vector<Key<Real>> cuts_;
+  NodeRef even_ = 0, odd_ = 0;
+};
+
+}  // namespace ortboost::trees

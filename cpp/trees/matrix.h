@@ -1,0 +1,41 @@
+// What a prediction reads and writes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/dtype.h"
+
+namespace ortboost::trees {
+
+// Rows of float32, float64, int32 or int64. Strides count elements.
+struct Matrix {
+  const void* data;
+  DType type;
+  size_t rows, columns;
+  ptrdiff_t row_stride, column_stride;
+
+  // Calls `body` with a typed pointer to the first element.
+  template <class Body>
+  void Visit(Body body) const {
+    if (type == DType::kFloat32) return body(static_cast<const float*>(data));
+    if (type == DType::kFloat64) return body(static_cast<const double*>(data));
+    if (type == DType::kInt32) return body(static_cast<const int32_t*>(data));
+    return body(static_cast<const int64_t*>(data));
+  }
+
+  Matrix Rows(size_t first, size_t count) const {
+    Matrix part = *this;
+    part.rows = count;
+    Visit([&](const auto* values) { part.data = values + ptrdiff_t(first) * row_stride; });
+    return part;
+  }
+};
+
+struct Outputs {
+  void* scores;  // Row-major.
+  DType score_type;
+  int64_t* labels;  // Only for a classifier.
+};
+
+}  // namespace ortboost::trees

@@ -1,0 +1,96 @@
+#include "trees/sweep.h"
+
+#include "simd/config.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "trees/sweep.cc"
+#include <hwy/foreach_target.h>
+
+#include "trees/bin-inl.h"
+#include "trees/look_up-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortboost::trees::HWY_NAMESPACE {
+
+// Fills `reached`, the R of sweep.h, with empty masks from `leaves` to the next multiple of 8.
+HWY_INLINE void Reach(std::span<const SweepStep> steps, size_t leaves, const RowMask* masks,
+                      RowMask* reached) {
+  for (size_t i = 0; i < 8; ++i) RowBits::None().Store(reached + leaves + i);
+  for (const SweepStep& step : steps) {
+    const RowBits lo = RowBits::Load(reached, step.lo), hi = RowBits::Load(reached, step.hi);
+    const RowBits mid = hi | (lo & RowBits::Load(masks, step.test));
+    const RowBits left = mid | (lo & RowBits::Load(masks, step.left_test));
+    const RowBits right = hi | (mid & RowBits::Load(masks, step.right_test));
+    const size_t mid_slot = step.mid, left_slot = step.left_mid, right_slot = step.right_mid;
+    mid.Store(reached, mid_slot);
+    left.Store(reached, left_slot);
+    right.Store(reached, right_slot);
+  }
+}
+
+// Bit b of a number flips at each multiple of 2^b, so it is the XOR of R at those multiples.
+// First each R[i] joins the highest bit that it flips, and then the lower bits take that in.
+HWY_INLINE void Number(const RowMask* reached, size_t leaves, RowMask* bits) {
+  RowBits bit0 = RowBits::None(), bit1 = bit0, bit2 = bit0;
+  for (size_t first = 0; first < leaves; first += 8) {
+    const auto at = [&](size_t i) HWY_ATTR { return RowBits::Load(reached + first + i); };
+    bit0 = bit0 ^ (at(1) ^ at(3)) ^ (at(5) ^ at(7));
+    bit1 = bit1 ^ at(2) ^ at(6);
+    bit2 = bit2 ^ at(4);
+    if (first == 0) continue;
+    RowMask* highest = bits + std::countr_zero(first);
+    (RowBits::Load(highest) ^ at(0)).Store(highest);
+  }
+  RowBits higher = RowBits::None();
+  for (size_t bit = leaves > 256 ? 15 : 7; bit > 2; --bit) {
+    higher = higher ^ RowBits::Load(bits + bit);
+    higher.Store(bits + bit);
+  }
+  (higher = higher ^ bit2).Store(bits + 2);
+  (higher = higher ^ bit1).Store(bits + 1);
+  (higher ^ bit0).Store(bits);
+}
+
+template <class Real>
+void SweepBlock(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
+                Totals<Real> totals, Scratch& scratch, RowMask* reached) {
+  const RowMask* masks = Bin(plan, input, scratch);
+  RowBits::All().Store(reached);
+  for (size_t index = 0; index < plan.trees.size(); ++index) {
+    const SweepTree& tree = plan.trees[index];
+    const std::span<const SweepStep> steps = plan.steps[index];
+    RowMask bits[16];
+    for (size_t bit = 0; bit < 8; ++bit) RowBits::None().Store(bits + bit);
+    if (tree.leaves > 256) std::fill_n(bits + 8, 8, RowMask{});
+    if (tree.symmetric) {
+      for (size_t bit = 0; bit < steps.size(); ++bit) {
+        RowBits::Load(masks, steps[bit].test).Store(bits + bit);
+      }
+    } else {
+      Reach(steps, tree.leaves, masks, reached);
+      Number(reached, tree.leaves, bits);
+    }
+    LookUp(plan, index, leaves, bits, input.rows, totals);
+  }
+}
+
+}  // namespace ortboost::trees::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortboost::trees {
+
+template <class Real>
+void Sweep(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
+           Totals<Real> totals) {
+  thread_local Scratch masks, reached;
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(SweepBlock<Real>)
+  (plan, leaves, input, totals, masks, reached.Reserve<RowMask>(kSpareSlot + 1));
+}
+
+template void Sweep(const SweepPlan<float>&, const LeafTable<float>&, const Matrix&, Totals<float>);
+template void Sweep(const SweepPlan<double>&, const LeafTable<double>&, const Matrix&,
+                    Totals<double>);
+
+}  // namespace ortboost::trees
+#endif

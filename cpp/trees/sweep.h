@@ -1,0 +1,96 @@
+// The sweep evaluates every split of a tree for 512 rows at once, one bit per row. It has no branch
+// that depends on the data, and its cost follows the number of splits, which suits small trees.
+//
+// 1. Bin. Each row's key is ranked among its feature's cuts. That gives, for every cut, the mask of
+//    the rows above it. Any other test is the XOR of a few such masks.
+// 2. Sweep. Number a tree's leaves from left to right, and let R[i] be the mask of the rows that
+// end
+//    at leaf i or beyond. A split over the leaves [lo, hi), whose right child starts at `mid`,
+//    gives R[mid] = R[hi] | (R[lo] & test). XORs of the R[i] are the bits of each row's leaf
+//    number. In a symmetric tree, the tests themselves are those bits.
+// 3. Look up. The bits are transposed into a byte per row, which byte shuffles turn into weights.
+#pragma once
+
+#include <array>
+
+#include "trees/leaf_table.h"
+
+namespace ortboost::trees {
+
+inline constexpr size_t kSweepRows = 512;
+inline constexpr size_t kMaxSweepLeaves = 2048;
+// Beyond this many leaves, a load per row beats the shuffles.
+inline constexpr size_t kMaxShuffledLeaves = 128;
+
+// Where in R a step writes the result of a child that is no split: past all padding.
+inline constexpr size_t kSpareSlot = kMaxSweepLeaves + 8;
+
+struct alignas(64) RowMask {
+  std::array<uint8_t, kSweepRows / 8> bytes;
+};
+
+// A feature's sorted cuts as a search tree: up to five binary levels, which vectors search for many
+// rows at once, then levels of eight cuts, which one vector compares with one row.
+struct CutSearch {
+  static constexpr uint32_t kMaxBinaryLevels = 5, kWideCuts = 8;
+  // Binary level l has 2^l cuts, from index 2^l on. The wide levels follow in turn.
+  static constexpr uint32_t kBinarySize = 1 << kMaxBinaryLevels;
+
+  uint32_t cuts;  // The masks of a sweep's features follow each other, one per cut.
+  uint32_t binary_levels, wide_levels;
+  uint32_t first_key;
+};
+
+// A split and its two children, which share their loads. A child that is a leaf writes to a spare
+// slot. Tests index the masks, and the rest index R. All count 8-byte words, which x86
+// scales for free.
+struct SweepStep {
+  uint32_t test, left_test, right_test;
+  uint16_t lo, hi, mid, left_mid, right_mid;
+};
+
+struct SweepTree {
+  uint32_t leaves;
+  bool symmetric;
+  uint32_t first_token;  // The leaves' tokens, in the order of their numbers.
+  uint32_t first_chunk;  // Only where weights are shuffled.
+};
+
+// The weights of 16 leaves, as four planes of one byte from each, XORed with those of the 16
+// before. A leaf's weight is then the XOR of all chunks up to its own, which needs no blend.
+struct alignas(64) WeightChunk {
+  std::array<std::array<uint8_t, 16>, 4> planes;
+};
+
+// A run of trees that share one binning.
+template <class Real>
+struct SweepPlan {
+  // No tree may have more than kMaxSweepLeaves.
+  SweepPlan(const Forest& forest, const LeafTable<Real>& leaves, size_t first, size_t last);
+
+  bool Shuffles(const SweepTree& tree) const {
+    return !chunks.empty() && tree.leaves <= kMaxShuffledLeaves;
+  }
+
+  std::vector<Column<Real>> columns;
+  std::vector<CutSearch> searches;  // One per column.
+  std::vector<Key<Real>> search_keys;
+  size_t cut_count = 0;
+  // The masks after those of the cuts, each the XOR of the cuts' masks listed.
+  Lists<uint32_t> derived;
+
+  size_t first_tree;
+  std::vector<SweepTree> trees;
+  // For each tree, parents first. A symmetric tree has one per level, from the bottom, of which
+  // only `test` counts.
+  Lists<SweepStep> steps;
+  std::vector<Token<Real>> tokens;
+  std::vector<WeightChunk> chunks;
+};
+
+// `input` has 2 to kSweepRows rows.
+template <class Real>
+void Sweep(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
+           Totals<Real> totals);
+
+}  // namespace ortboost::trees
