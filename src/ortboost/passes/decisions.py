@@ -1,0 +1,22 @@
+"""What a pass did with a node, and why."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    REPLACED = "replaced"
+    CORRECTED = "corrected"  # Replaced, in a form that some ONNX Runtime misreads.
+    MERGED = "merged"
+    REMOVED = "removed"
+    LEFT = "left alone"
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome
+    op_type: str
+    node: str
+    """The node's name, or else that of its first output."""
+    detail: str
+    """The reason for a node left alone; otherwise what the node held."""

@@ -1,0 +1,160 @@
+"""Reading and editing ONNX graphs in place.
+
+The tree passes work on protobuf itself, which hands a forest's lists of millions of numbers to
+NumPy in milliseconds. Converting them to another graph representation would cost more than
+ONNX Runtime's whole load.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+ML_DOMAIN = "ai.onnx.ml"
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.type == onnx.AttributeProto.GRAPH:
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
+    """Yield every nested graph, innermost first, so that each may be edited when it is yielded."""
+    for node in graph.node:
+        for subgraph in subgraphs(node):
+            yield from graphs_in(subgraph)
+    yield graph
+
+
+def nodes_in(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """Yield the nodes and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for subgraph in subgraphs(node):
+            yield from nodes_in(subgraph.node)
+
+
+def is_standard(node: NodeProto, *op_types: str) -> bool:
+    return node.op_type in op_types and node.domain in (*_DEFAULT_DOMAINS, ML_DOMAIN)
+
+
+def describe(node: NodeProto) -> str:
+    """Return what users know a node by: its name, or else its first output's."""
+    return node.name or next(iter(node.output), "")
+
+
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def consumers(graph: GraphProto) -> dict[str, list[NodeProto]]:
+    """Map each value to the nodes that read it, those of subgraphs included."""
+    readers = defaultdict(list)
+    for node in nodes_in(graph.node):
+        for name in node.input:
+            readers[name].append(node)
+    return readers
+
+
+def constants(graph: GraphProto) -> dict[str, TensorProto]:
+    """Return the graph's own tensors that no feed can override."""
+    inputs = {value.name for value in graph.input}
+    found = {tensor.name: tensor for tensor in graph.initializer if tensor.name not in inputs}
+    for node in graph.node:
+        if is_standard(node, "Constant") and (value := attribute(node, "value")) is not None:
+            found[node.output[0]] = value
+    return found
+
+
+def opset(model: ModelProto, domain: str) -> int:
+    """Return the imported version of a domain, or 0."""
+    names = _DEFAULT_DOMAINS if domain in _DEFAULT_DOMAINS else (domain,)
+    return max((entry.version for entry in model.opset_import if entry.domain in names), default=0)
+
+
+def replace_nodes(graph: GraphProto, replacements: Mapping[int, Sequence[NodeProto]]) -> None:
+    """Put a run of nodes, which may be empty, in the place of each node with these indices."""
+    for index in sorted(replacements, reverse=True):
+        del graph.node[index]
+        for node in reversed(replacements[index]):
+            graph.node.insert(index, node)
+
+
+def remove_unused(graph: GraphProto, names: Iterable[str]) -> None:
+    """Remove what makes these values if nothing reads them, and what only that needed in turn."""
+    uses: dict[str, int] = defaultdict(int)
+    for inner in graphs_in(graph):
+        for name in [*(i for n in inner.node for i in n.input), *(o.name for o in inner.output)]:
+            uses[name] += 1
+    orphans = set(names)
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
+        if not orphans.isdisjoint(node.output) and not any(uses[name] for name in node.output):
+            orphans.update(node.input, node.output)
+            for name in node.input:
+                uses[name] -= 1
+            del graph.node[index]
+    gone = {name for name in orphans if not uses[name]} - {value.name for value in graph.input}
+    for entries in (graph.initializer, graph.value_info):
+        for index in reversed(range(len(entries))):
+            if entries[index].name in gone:
+                del entries[index]
+
+
+class Editor:
+    """Adds to a model without a clash of names, and keeps its versions valid."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self.model = model
+        self._taken = {
+            name
+            for graph in graphs_in(model.graph)
+            for name in (
+                *(value.name for value in (*graph.input, *graph.initializer, *graph.value_info)),
+                *(name for node in graph.node for name in node.output),
+            )
+        }
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def constant(self, graph: GraphProto, stem: str, value: NDArray[Any]) -> str:
+        """Add an initializer, and return its name."""
+        if self.model.ir_version < 4:
+            # Until version 4 every initializer was also an input, yet could not be fed.
+            self.model.ir_version = 4
+            fixed = {tensor.name for tensor in self.model.graph.initializer}
+            for value_info in [v for v in self.model.graph.input if v.name in fixed]:
+                self.model.graph.input.remove(value_info)
+        name = self.fresh(stem)
+        graph.initializer.append(numpy_helper.from_array(value, name))
+        return name
+
+    def node(
+        self, op_type: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: Any
+    ) -> NodeProto:
+        """Make a standard node. Callers keep to forms that mean the same from opset 7 on."""
+        if opset(self.model, "") < 7 and self._can_raise_default_opset():
+            for entry in [e for e in self.model.opset_import if e.domain in _DEFAULT_DOMAINS]:
+                self.model.opset_import.remove(entry)
+            self.import_domain("", 9)
+        return helper.make_node(op_type, inputs, outputs, **attributes)
+
+    def import_domain(self, domain: str, version: int) -> None:
+        if not opset(self.model, domain):
+            self.model.opset_import.append(helper.make_opsetid(domain, version))
+
+    def _can_raise_default_opset(self) -> bool:
+        # Exporters declare opset 1, or none, for graphs with next to no standard node.
+        nodes = (n for n in nodes_in(self.model.graph.node) if n.domain in _DEFAULT_DOMAINS)
+        return all(node.op_type in ("Identity", "Cast", "Gather") for node in nodes)

@@ -1,0 +1,181 @@
+"""Replacing the standard tree operators with ours.
+
+A node is replaced unless its meaning is in dispute, which the reader decides, or it is a two-class
+form that we would correct and the caller has turned corrections off.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from ortboost import _native
+from ortboost.passes import graphs
+from ortboost.passes.decisions import Decision, Outcome
+from ortboost.passes.tree_nodes import (
+    describe_size,
+    is_tree_node,
+    make_forest_node,
+    read_tree_node,
+    string_labels,
+)
+
+# ONNX Runtime loads a tree by recursion, and overflows its stack somewhere beyond this depth.
+_STOCK_DEPTH = 2000
+
+
+@dataclass(frozen=True)
+class TreeDecision(Decision):
+    original: NodeProto
+    forest: _native.Forest
+    stock_cannot_run: str = ""
+    """Why stock ONNX Runtime refuses this node or could crash on it, if so."""
+
+
+def replace_trees(model: ModelProto, *, corrections: bool = True) -> list[TreeDecision]:
+    """Replace every tree operator that can be, in subgraphs and functions too."""
+    return list(_replace(model, corrections, for_reference=False))
+
+
+def make_reference(model: ModelProto, *, corrections: bool) -> None:
+    """Give the plain scalar walker the nodes that stock ONNX Runtime misreads or cannot run."""
+    list(_replace(model, corrections, for_reference=True))
+
+
+def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Iterator[TreeDecision]:
+    _inline_tree_functions(model)
+    editor = graphs.Editor(model)
+    for graph in graphs.graphs_in(model.graph):
+        doubles = _DoubleValues(graph)
+        replacements = {}
+        for index, node in enumerate(graph.node):
+            if not is_tree_node(node):
+                continue
+            reading = read_tree_node(node)
+            if node.op_type == "TreeEnsemble":
+                double = reading.forest.is_double
+            else:
+                double = doubles.is_expected(node.output[-1])
+            yield (decision := _decide(node, reading, corrections, double))
+            needs_oracle = decision.outcome == Outcome.CORRECTED or decision.stock_cannot_run
+            if decision.outcome != Outcome.LEFT and (needs_oracle or not for_reference):
+                replacements[index] = _lower(editor, graph, node, reading.forest, double)
+                if for_reference:
+                    replacements[index][0].attribute.append(helper.make_attribute("oracle", 1))
+        graphs.replace_nodes(graph, replacements)
+
+
+def _decide(
+    node: NodeProto, reading: _native.Reading, corrections: bool, double: bool
+) -> TreeDecision:
+    forest = reading.forest
+    outcome, detail, obstacle = Outcome.REPLACED, describe_size(forest), ""
+    if reading.dispute:
+        outcome, detail = Outcome.LEFT, reading.dispute
+    elif forest.is_misread_by_ort:
+        outcome = Outcome.CORRECTED
+        if not corrections:
+            outcome, detail = Outcome.LEFT, "a two-class form, and corrections are off"
+    if double and node.op_type != "TreeEnsemble":
+        obstacle = "it refuses float64 scores from this operator"
+    elif reading.depth > _STOCK_DEPTH:
+        obstacle = f"a tree {reading.depth:,} deep can overflow its stack"
+    elif forest.has_empty_set:
+        obstacle = "an empty set can crash it"
+    return TreeDecision(
+        outcome, node.op_type, graphs.describe(node), detail, node, forest, obstacle
+    )
+
+
+def _lower(
+    editor: graphs.Editor, graph: GraphProto, node: NodeProto, forest: _native.Forest, double: bool
+) -> list[NodeProto]:
+    # Our operator needs both outputs, also where the node leaves one unnamed.
+    outputs = [name or editor.fresh("unused") for name in node.output]
+    tail = []
+    if labels := string_labels(node):
+        table = editor.constant(graph, f"{outputs[0]}.classes", np.array(labels, dtype=object))
+        index = editor.fresh(f"{outputs[0]}.index")
+        tail = [editor.node("Gather", [table, index], [outputs[0]])]
+        outputs[0] = index
+    head = make_forest_node(
+        editor, graph, forest, node.input[0], outputs, name=node.name, double=double
+    )
+    return [head, *tail]
+
+
+class _DoubleValues:
+    """Finds exports that treat scores as float64, although the old operators return float32."""
+
+    def __init__(self, graph: GraphProto) -> None:
+        self._consumers = graphs.consumers(graph)
+        self._types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+        for value in (*graph.input, *graph.value_info, *graph.output):
+            self._types[value.name] = value.type.tensor_type.elem_type
+        self._known: dict[str, bool] = {}
+
+    def is_expected(self, name: str) -> bool:
+        """Whether a value that must have the type of this one is declared float64."""
+        pending, seen, answer = [name], {name}, False
+        while pending:
+            value = pending.pop()
+            if value in self._known or self._types.get(value):
+                answer = self._known.get(value, self._types.get(value) == TensorProto.DOUBLE)
+                break
+            for node in self._consumers.get(value, ()):
+                fresh = set(_typed_like(node, value)) - seen
+                seen |= fresh
+                pending += sorted(fresh)
+        self._known.update(dict.fromkeys(seen, answer))
+        return answer
+
+
+def _typed_like(node: NodeProto, value: str) -> list[str]:
+    inputs, outputs = _type_variables(node.domain, node.op_type)
+    if not inputs or not outputs:
+        return []
+    variables = {
+        name: formals[min(position, len(formals) - 1)]
+        for names, formals in ((node.input, inputs), (node.output, outputs))
+        for position, name in enumerate(names)
+        if name
+    }
+    return [
+        name for name, variable in variables.items() if variable and variable == variables[value]
+    ]
+
+
+@cache
+def _type_variables(domain: str, op_type: str) -> tuple[list[str], list[str]]:
+    if not onnx.defs.has(op_type, domain):
+        return [], []
+    schema = onnx.defs.get_schema(op_type, domain)
+    inputs, outputs = (
+        [formal.type_str if formal.is_homogeneous else "" for formal in formals]
+        for formals in (schema.inputs, schema.outputs)
+    )
+    return inputs, outputs
+
+
+def _inline_tree_functions(model: ModelProto) -> None:
+    """A function can hold no initializer, and its trees may depend on the caller's attributes."""
+    chosen: list[tuple[str, str]] = []
+    while more := [
+        function
+        for function in model.functions
+        if (function.domain, function.name) not in chosen
+        and any(
+            is_tree_node(node) or (node.domain, node.op_type) in chosen
+            for node in graphs.nodes_in(function.node)
+        )
+    ]:
+        chosen += [(function.domain, function.name) for function in more]
+        for entry in (entry for function in more for entry in function.opset_import):
+            if not graphs.opset(model, entry.domain):
+                model.opset_import.append(entry)
+    if chosen:
+        model.CopyFrom(onnx.inliner.inline_selected_functions(model, chosen))
