@@ -9,15 +9,19 @@ from pathlib import Path
 from ortboost._errors import OrtboostError
 
 
+def require_writable(path: Path) -> None:
+    """Refuse a path in a missing folder. Commands ask before their long work starts."""
+    if not path.parent.is_dir():
+        raise OrtboostError(f"cannot write {path}: there is no folder {path.parent}")
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path with the same name, which replaces `path` only if the block succeeds.
 
     Files written beside the scratch path move along with it, before it.
     """
-    final = Path(path)
-    if not final.parent.is_dir():
-        raise OrtboostError(f"cannot write {final}: there is no folder {final.parent}")
+    require_writable(final := Path(path))
     with tempfile.TemporaryDirectory(dir=final.parent, prefix=".ortboost-") as folder:
         scratch = Path(folder, final.name)
         yield scratch

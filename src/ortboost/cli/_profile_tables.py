@@ -6,7 +6,14 @@ from rich import box
 from rich.table import Table
 
 from ortboost.cli._shared import stdout
-from ortboost.profiling._labels import OPERATOR_WIDTH, count, format_time, printable, short_provider, shorten
+from ortboost.profiling._labels import (
+    OPERATOR_WIDTH,
+    count,
+    format_time,
+    printable,
+    short_provider,
+    shorten,
+)
 from ortboost.profiling._report import Report
 from ortboost.profiling._summary import Cost, Summary
 
@@ -83,7 +90,9 @@ def _replaceable_line(report: Report) -> str:
         )
     if not nodes:
         return "`ortboost optimize` would replace none of these nodes."
-    return f"{share} of the time is in {count(nodes, 'node')} that `ortboost optimize` would replace."
+    return (
+        f"{share} of the time is in {count(nodes, 'node')} that `ortboost optimize` would replace."
+    )
 
 
 def _print_nodes(heading: str, summary: Summary, top: int) -> None:
@@ -115,7 +124,9 @@ def _cost_cells(summary: Summary, cost: Cost) -> tuple[str, str, str]:
 def _print_table(
     names: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]
 ) -> None:
-    table = Table(*names, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+    table = Table(
+        *names, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False
+    )
     for heading in numbers:
         table.add_column(heading, justify="right", no_wrap=True)
     for row in rows:

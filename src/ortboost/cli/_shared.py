@@ -7,6 +7,14 @@ import typer
 from rich.console import Console
 
 ModelArgument = Annotated[Path, typer.Argument(help="An ONNX model.", show_default=False)]
+DataOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--data",
+        help="Inputs, as .npy or .npz. By default they are drawn from the model's thresholds.",
+        show_default=False,
+    ),
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
 # Markup is off because names from users' models are printed.

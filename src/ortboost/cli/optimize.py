@@ -1,0 +1,64 @@
+"""`ortboost optimize` and `ortboost restore`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ortboost.cli._shared import DataOption, JsonFlag, ModelArgument, stderr
+
+_Output = Annotated[
+    Path, typer.Option("--output", "-o", help="The file to write.", show_default=False)
+]
+
+_HOW_TO_OPEN = """\
+Wrote {path}. Open it with
+    session = ortboost.InferenceSession({literal})
+or with plain ONNX Runtime:
+    options = ortboost.register(onnxruntime.SessionOptions())
+    session = onnxruntime.InferenceSession({literal}, options)"""
+
+
+def optimize(
+    model: ModelArgument,
+    output: _Output,
+    data: DataOption = None,
+    corrections: Annotated[
+        bool, typer.Option(help="Correct the two-class forms that ONNX Runtime may misread.")
+    ] = True,
+    drop_zipmap: Annotated[
+        bool, typer.Option("--drop-zipmap", help="Return probabilities as a matrix.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rewrite a model, check its answers, measure the gain and write the result."""
+    from ortboost._files import require_writable
+    from ortboost.pipeline import optimizing
+    from ortboost.pipeline.model_files import save_model
+    from ortboost.pipeline.report import Status
+
+    require_writable(output)
+    with stderr.status("Rewriting, checking and timing"):
+        report = optimizing.optimize(model, data, corrections=corrections, drop_zipmap=drop_zipmap)
+    if report.status == Status.ANSWERS_DIFFER:
+        ending = "Nothing was written."
+    else:
+        save_model(report.model, output)
+        ending = _HOW_TO_OPEN.format(
+            path=output, literal=json.dumps(str(output), ensure_ascii=False)
+        )
+        if report.status == Status.NOTHING_TO_GAIN:
+            ending = f"Wrote {output}, which is the same model."
+    print(report.to_json() if as_json else f"{report}\n\n{ending}")
+    if report.status == Status.ANSWERS_DIFFER:
+        raise typer.Exit(1)
+
+
+def restore(model: ModelArgument, output: _Output) -> None:
+    """Write a rewritten model back as standard ONNX, which needs no ortboost."""
+    from ortboost.pipeline import rewriting
+    from ortboost.pipeline.model_files import save_model
+
+    save_model(rewriting.restore(model), output)
+    print(f"Wrote {output}.")

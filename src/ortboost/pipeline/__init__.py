@@ -1,0 +1,1 @@
+"""From a model to a faster one: rewrite, verify, measure and report."""

@@ -1,0 +1,181 @@
+"""A tree model called directly, with no ONNX Runtime in between."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from ortboost import _native, passes
+from ortboost._errors import OrtboostError
+from ortboost.passes import graphs
+from ortboost.passes.decisions import Outcome
+from ortboost.passes.tree_nodes import is_forest_node, stored_forest
+from ortboost.pipeline.model_files import ModelSource, load_model
+
+Array = NDArray[Any]
+_Output = Callable[[Array], Array]
+
+
+class Forest:
+    """A tree model for NumPy arrays, with the lowest latency that ortboost offers.
+
+    Calls release the GIL and may overlap. An array of the model's input type is read in place,
+    whatever its strides; other numbers are converted to that type first. The trees must read the
+    model's one input directly: a pipeline with preprocessing needs `InferenceSession`.
+
+    Args:
+        model: A path, the bytes of a file, or a `ModelProto`, rewritten or not.
+        threads: The most threads that one call uses.
+    """
+
+    def __init__(self, model: ModelSource, *, threads: int = 1) -> None:
+        if threads < 1:
+            raise OrtboostError(f"threads must be at least 1, not {threads}")
+        proto = load_model(model)
+        for decision in passes.apply(proto, passes.Options(drop_zipmap=True)):
+            if decision.outcome == Outcome.LEFT:
+                raise OrtboostError(
+                    f"only ONNX Runtime can run {decision.node!r}: {decision.detail}"
+                )
+        compiler = _Compiler(proto, threads)
+        self._dtype, self._columns = compiler.input_dtype, compiler.input_columns
+        self._outputs = [compiler.compile(output.name) for output in proto.graph.output]
+
+    def predict(self, x: ArrayLike) -> Array:
+        """Return the model's first output: labels `[rows]`, or values `[rows, targets]`.
+
+        `x` is a matrix, or a vector for one row.
+        """
+        return self._outputs[0](self._matrix(x))
+
+    def predict_proba(self, x: ArrayLike) -> Array:
+        """Return a classifier's second output: its scores `[rows, classes]`."""
+        if len(self._outputs) < 2:
+            raise OrtboostError("this model has one output, which `predict` returns")
+        return self._outputs[1](self._matrix(x))
+
+    def _matrix(self, x: ArrayLike) -> Array:
+        matrix = np.asarray(x)
+        if matrix.dtype != self._dtype or not matrix.flags.aligned:
+            if not np.can_cast(matrix.dtype, self._dtype, "same_kind"):
+                raise OrtboostError(f"the model takes {self._dtype}, not {matrix.dtype}")
+            matrix = matrix.astype(self._dtype)
+        if matrix.ndim == 1:
+            matrix = matrix[None]
+        if matrix.ndim != 2 or (self._columns and matrix.shape[1] != self._columns):
+            columns = self._columns or "columns"
+            raise OrtboostError(f"the model takes [rows, {columns}], not {list(np.shape(x))}")
+        return matrix
+
+
+class _Trees:
+    """One forest node."""
+
+    def __init__(
+        self, node: NodeProto, forest: _native.Forest, input_type: int, threads: int
+    ) -> None:
+        self._run = _native.Predictor(forest, input_type, _native.Method.AUTOMATIC).run
+        self._dtype = helper.tensor_dtype_to_np_dtype(input_type)
+        self._score_dtype = np.dtype(np.float64 if node.op_type.endswith("Double") else np.float32)
+        self._columns, self._has_labels = forest.score_columns, bool(forest.labels)
+        self._threads = threads
+
+    def __call__(self, x: Array) -> tuple[Array, ...]:
+        scores = np.empty((len(x), self._columns), self._score_dtype)
+        labels = np.empty(len(x), np.int64) if self._has_labels else None
+        self._run(
+            x if x.dtype == self._dtype else x.astype(self._dtype), scores, labels, self._threads
+        )
+        return (scores,) if labels is None else (labels, scores)
+
+
+class _Compiler:
+    """Turns each output of a rewritten model into a function of the input."""
+
+    def __init__(self, model: ModelProto, threads: int) -> None:
+        self._model, self._constants = model, graphs.constants(model.graph)
+        self._producers = {name: node for node in model.graph.node for name in node.output}
+        inputs = [value for value in model.graph.input if value.name not in self._constants]
+        nodes = [node for node in model.graph.node if is_forest_node(node)]
+        if not nodes:
+            raise OrtboostError("the model's main graph has no tree ensemble")
+        if len(inputs) != 1:
+            raise OrtboostError(f"the model has {len(inputs)} inputs: use InferenceSession")
+        self._input = inputs[0]
+        tensor = self._input.type.tensor_type
+        self.input_dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        self.input_columns: int = tensor.shape.dim[1].dim_value if len(tensor.shape.dim) > 1 else 0
+
+        self._trees: dict[str, tuple[_Trees, int]] = {}
+        self._types: dict[str, int] = {self._input.name: tensor.elem_type}
+        for node in nodes:
+            forest = stored_forest(node, self._constants)
+            trees = _Trees(node, forest, self._type_read(node.input[0]), threads)
+            self._trees |= {name: (trees, index) for index, name in enumerate(node.output)}
+            double = node.op_type.endswith("Double")
+            self._types[node.output[0]] = TensorProto.INT64
+            self._types[node.output[-1]] = TensorProto.DOUBLE if double else TensorProto.FLOAT
+
+    def _type_read(self, name: str) -> int:
+        """Return the type in which trees see the input, through at most one Cast."""
+        node = self._producers.get(name := self._alias(name))
+        if name == self._input.name:
+            return int(self._input.type.tensor_type.elem_type)
+        if (
+            node
+            and graphs.is_standard(node, "Cast")
+            and self._alias(node.input[0]) == self._input.name
+        ):
+            return int(graphs.attribute(node, "to"))
+        step = node.op_type if node else "a constant"
+        raise OrtboostError(f"the trees read the output of {step}: use InferenceSession")
+
+    def _alias(self, name: str) -> str:
+        """Skip the nodes that change nothing, which exporters leave around their trees."""
+        casts = set()
+        source = name
+        while (node := self._producers.get(source)) and graphs.is_standard(
+            node, "Identity", "Cast"
+        ):
+            casts.add(graphs.attribute(node, "to"))
+            source = node.input[0]
+            if casts <= {None, self._types.get(source)}:
+                name = source
+        return name
+
+    def compile(self, output: str) -> _Output:
+        if (name := self._alias(output)) in self._trees:
+            trees, index = self._trees[name]
+            return lambda x: trees(x)[index]
+        return self._with_tail(name)
+
+    def _with_tail(self, output: str) -> _Output:
+        """Nodes after the trees, such as a link function, run on ONNX's NumPy evaluator."""
+        from onnx.reference import ReferenceEvaluator
+
+        needed, tail = {output}, []
+        for node in reversed(self._model.graph.node):
+            if not needed.isdisjoint(node.output) and not is_forest_node(node):
+                needed.update(node.input)
+                tail.append(node)
+        sources = {name: source for name, source in self._trees.items() if name in needed}
+        inputs = [
+            helper.make_empty_tensor_value_info(name) for name in (self._input.name, *sources)
+        ]
+        tensors = [tensor for tensor in self._model.graph.initializer if tensor.name in needed]
+        result = helper.make_empty_tensor_value_info(output)
+        graph = helper.make_graph(tail[::-1], "tail", inputs, [result], tensors)
+        evaluator = ReferenceEvaluator(
+            helper.make_model(graph, opset_imports=self._model.opset_import)
+        )
+        forests, input_name = {trees for trees, _ in sources.values()}, self._input.name
+
+        def run(x: Array) -> Array:
+            outputs = {trees: trees(x) for trees in forests}
+            feeds = {name: outputs[trees][index] for name, (trees, index) in sources.items()}
+            results: Any = evaluator.run(None, feeds | {input_name: x})
+            return np.asarray(results[0])
+
+        return run

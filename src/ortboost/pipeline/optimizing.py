@@ -1,0 +1,131 @@
+"""Rewrite, verify and measure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnx import ModelProto
+
+from ortboost import passes
+from ortboost._errors import OrtboostError
+from ortboost.passes.decisions import Decision, Outcome
+from ortboost.passes.tree_nodes import forests_in
+from ortboost.passes.trees import TreeDecision, make_reference
+from ortboost.passes.zipmap import drop_zipmaps, zipmap_keys
+from ortboost.pipeline.comparison import Difference, compare
+from ortboost.pipeline.drawing import draw_samples
+from ortboost.pipeline.measure import time_runners
+from ortboost.pipeline.model_files import ModelSource, load_model, stored_size
+from ortboost.pipeline.report import Check, Measurement, Report, Status
+from ortboost.pipeline.runtime import Runner
+from ortboost.pipeline.samples import Samples
+from ortboost.pipeline.user_data import UserData, read_samples
+
+_BATCH_ROWS = 10_000
+
+
+def optimize(
+    model: ModelSource,
+    inputs: UserData | None = None,
+    *,
+    corrections: bool = True,
+    drop_zipmap: bool = False,
+) -> Report:
+    """Rewrite a model, check its answers against stock ONNX Runtime, and measure the gain.
+
+    Args:
+        model: A path, the bytes of a file, or a `ModelProto`, which is never changed.
+        inputs: An array, arrays by input name, or a .npy or .npz file. By default, rows are drawn
+            from the model's own thresholds.
+        corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
+        drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
+
+    Returns:
+        The report. Its `model` is the original if the answers differ or nothing is gained.
+    """
+    options = passes.Options(corrections=corrections, drop_zipmap=drop_zipmap)
+    original = load_model(model)
+    rewritten = load_model(original)
+    decisions = passes.apply(rewritten, options)
+    list(forests_in(rewritten.graph))  # Checks the forests of a model that was rewritten before.
+    given = None if inputs is None else read_samples(original, inputs)
+    report = Report(original, Status.NOTHING_TO_GAIN, decisions)
+    if all(decision.outcome == Outcome.LEFT for decision in decisions):
+        return report
+
+    samples = given or draw_samples(rewritten, _BATCH_ROWS)
+    obstacle = _why_stock_cannot_run(decisions)
+    # A process's first session pays for ONNX Runtime's start, which belongs to neither model.
+    Runner(rewritten, "the rewritten model")
+    stock = None if obstacle else Runner(original, "the original model")
+    ours = Runner(rewritten, "the rewritten model")
+    check = _check(original, options, decisions, stock, ours, samples)
+    report = replace(report, check=replace(check, drawn=given is None), stock_cannot_run=obstacle)
+    if check.difference.rows:
+        return replace(report, status=Status.ANSWERS_DIFFER)
+
+    runs = _time(stock, ours, samples)
+    costs = [
+        Measurement("load", "s", stock.load_seconds if stock else None, ours.load_seconds),
+        Measurement("file size", "B", stored_size(original), stored_size(rewritten)),
+    ]
+    report = replace(report, measurements=[*runs, *costs], has_zipmap=bool(zipmap_keys(rewritten)))
+    drops = any(decision.outcome == Outcome.REMOVED for decision in decisions)
+    if check.rows_corrected or drops or any(run.gain is None or run.gain > 1 for run in runs):
+        return replace(report, model=rewritten, status=Status.OPTIMIZED)
+    return report
+
+
+def _why_stock_cannot_run(decisions: Sequence[Decision]) -> str:
+    blocked = [d for d in decisions if isinstance(d, TreeDecision) and d.stock_cannot_run]
+    if left := next((d for d in blocked if d.outcome == Outcome.LEFT), None):
+        raise OrtboostError(
+            f"{left.op_type} {left.node!r} is left to ONNX Runtime ({left.detail}), "
+            f"but {left.stock_cannot_run}"
+        )
+    return blocked[0].stock_cannot_run if blocked else ""
+
+
+def _check(
+    original: ModelProto,
+    options: passes.Options,
+    decisions: Sequence[Decision],
+    stock: Runner | None,
+    ours: Runner,
+    samples: Samples,
+) -> Check:
+    """The right answers are stock's, except from nodes that it misreads or cannot run."""
+    corrects = any(decision.outcome == Outcome.CORRECTED for decision in decisions)
+    if options.drop_zipmap:
+        drop_zipmaps(original := load_model(original))
+        stock = stock and Runner(original, "the original model")
+    reference = stock
+    if corrects or reference is None:
+        make_reference(plain := load_model(original), corrections=options.corrections)
+        reference = Runner(plain, "the original model")
+
+    difference = corrected = Difference()
+    for rows, feeds in samples.covering(_BATCH_ROWS):
+        expected = reference.outputs(feeds)
+        difference += compare(expected, ours.outputs(feeds), rows)
+        if corrects and stock:
+            corrected += compare(expected, stock.outputs(feeds), rows)
+    # Few rows take another kernel.
+    if samples.rows and not samples.fixed_rows and not difference.rows:
+        for first in range(min(samples.rows, 16)):
+            feeds = samples.batch(first, 1)
+            difference += compare(reference.outputs(feeds), ours.outputs(feeds), 1)
+    return Check(samples.rows, difference, corrected.rows if corrects and stock else None)
+
+
+def _time(stock: Runner | None, ours: Runner, samples: Samples) -> list[Measurement]:
+    sizes = [samples.fixed_rows or 0]
+    if samples.rows and not samples.fixed_rows:
+        sizes = sorted({1, min(samples.rows, _BATCH_ROWS)})
+    runs = []
+    for rows in sizes:
+        *before, after = time_runners([stock, ours] if stock else [ours], samples, rows)
+        name = f"{rows:,} row{'s' * (rows > 1)}" if rows else "one run"
+        spread = max(timing.spread for timing in (*before, after))
+        seconds = before[0].seconds if before else None
+        runs.append(Measurement(name, "s", seconds, after.seconds, spread))
+    return runs

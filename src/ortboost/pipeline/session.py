@@ -1,0 +1,77 @@
+"""The drop-in session."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from onnx import ModelProto
+
+from ortboost import passes
+from ortboost.ortops._library import register
+from ortboost.passes.decisions import Outcome
+from ortboost.pipeline.misreading import first_misread
+from ortboost.pipeline.model_files import ModelSource, as_ort_input, load_model, parse_model
+
+# A node's op_type as protobuf writes it: field 4, a length, and the name.
+_TREE_OP_TYPE = re.compile(rb"\x22[\x0c\x15\x16]TreeEnsemble")
+
+
+class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
+    """`onnxruntime.InferenceSession`, with the model's trees on ortboost's operators.
+
+    It takes the same arguments, and also a `ModelProto` or a model that is already rewritten. It
+    warns where it corrects an answer of the installed ONNX Runtime.
+
+    Args:
+        corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: onnxruntime.SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, dict[Any, Any]]] | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
+        *,
+        corrections: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        # `set_providers` opens the model again, so a temporary file lives as long as the session.
+        self._files = ExitStack()
+        source: Any = path_or_bytes
+        if model := _rewritten(path_or_bytes, passes.Options(corrections=corrections)):
+            source = self._files.enter_context(as_ort_input(model))
+        del model
+        options = register(sess_options or onnxruntime.SessionOptions())
+        super().__init__(source, options, providers, provider_options, **kwargs)
+
+
+def _rewritten(source: ModelSource, options: passes.Options) -> ModelProto | None:
+    """Return None if ONNX Runtime should open the source itself."""
+    model = load_model(source) if isinstance(source, ModelProto) else _with_trees(source)
+    if model is None:
+        return None
+    decisions = passes.apply(model, options)
+    if misread := first_misread(decisions):
+        warnings.warn(
+            f"ONNX Runtime {onnxruntime.__version__} misreads the two-class classifier "
+            f"{misread.node!r}. ortboost gives the answers that it was trained to give, which "
+            "differ; corrections=False keeps ONNX Runtime's",
+            stacklevel=3,
+        )
+    changed = any(decision.outcome != Outcome.LEFT for decision in decisions)
+    return model if changed or isinstance(source, ModelProto) else None
+
+
+def _with_trees(source: Any) -> ModelProto | None:
+    """Parse a file only if it may hold a tree operator, which spares large networks the cost."""
+    path = None if isinstance(source, bytes) else Path(source)
+    content = path.read_bytes() if path else source
+    is_ort_format = content[4:8] == b"ORTM"
+    if is_ort_format or (content and not _TREE_OP_TYPE.search(content)):
+        return None
+    return parse_model(content, path)
