@@ -2,6 +2,7 @@
 
 #include <sstream>
 #include <stdexcept>
+#include <string_view>
 
 namespace ortboost {
 
@@ -17,6 +18,16 @@ std::string Concatenate(const Parts&... parts) {
   std::ostringstream text;
   (text << ... << parts);
   return std::move(text).str();
+}
+
+// Text from a model, fit for a message: short, and in ASCII, since bindings insist on valid UTF-8.
+inline std::string Printable(std::string_view text) {
+  constexpr size_t kLongest = 60;
+  std::string shown(text.substr(0, kLongest));
+  for (char& letter : shown) {
+    if (letter < ' ' || letter > '~') letter = '?';
+  }
+  return text.size() > kLongest ? shown + "..." : shown;
 }
 
 template <class... Parts>

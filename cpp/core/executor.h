@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 
@@ -14,6 +15,15 @@ class Executor {
   // If tasks throw, one of the exceptions is rethrown here.
   virtual void ParallelFor(size_t count, const std::function<void(size_t)>& task) const = 0;
 };
+
+// Calls `task(begin, end)` for consecutive blocks of `block` items, which together cover `count`.
+template <class Task>
+void ParallelBlocks(const Executor& executor, size_t count, size_t block, const Task& task) {
+  if (count == 0) return;
+  if (count <= block) return task(size_t{0}, count);
+  executor.ParallelFor((count + block - 1) / block,
+                       [&](size_t i) { task(i * block, std::min(count, (i + 1) * block)); });
+}
 
 class SerialExecutor final : public Executor {
  public:

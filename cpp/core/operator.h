@@ -8,23 +8,29 @@
 #include <vector>
 
 #include "core/executor.h"
+#include "core/symbolic_shape.h"
 #include "core/tensor.h"
 
 namespace ortboost {
 
 inline constexpr const char* kDomain = "ai.ortboost";
 
-// A node's attributes. They come from a file, so nothing about them is trusted. An attribute that
-// is absent reads as empty.
-class Attributes {
+// The attributes that can already be read while shapes are inferred. They come from a file, so
+// nothing about them is trusted. An attribute that is absent reads as empty. Views stay valid for
+// as long as this object does.
+class NumericAttributes {
  public:
-  virtual ~Attributes() = default;
+  virtual ~NumericAttributes() = default;
 
   virtual std::optional<int64_t> Int(const char* name) const = 0;
   virtual std::optional<float> Float(const char* name) const = 0;
-  virtual std::optional<std::string> String(const char* name) const = 0;
-  // Views stay valid for as long as this object does.
   virtual std::span<const int64_t> Ints(const char* name) const = 0;
+};
+
+// All of a node's attributes.
+class Attributes : public NumericAttributes {
+ public:
+  virtual std::optional<std::string> String(const char* name) const = 0;
   virtual std::span<const float> Floats(const char* name) const = 0;
   virtual std::optional<TensorView> Tensor(const char* name) const = 0;
 };
@@ -55,6 +61,16 @@ class Kernel {
   virtual void Run(const RunContext& context) const = 0;
 };
 
+// An Operator's `create`, for a kernel that is constructed from its node or from nothing.
+template <class ConcreteKernel>
+std::unique_ptr<Kernel> CreateKernel(const NodeInfo& node) {
+  if constexpr (std::is_constructible_v<ConcreteKernel, const NodeInfo&>) {
+    return std::make_unique<ConcreteKernel>(node);
+  } else {
+    return std::make_unique<ConcreteKernel>();
+  }
+}
+
 struct Parameter {
   enum Presence { kRequired, kOptional, kVariadic };
 
@@ -62,16 +78,23 @@ struct Parameter {
   Presence presence = kRequired;
 };
 
+// From the shapes of a node's inputs to those of its outputs.
+using ShapeRule = std::function<std::vector<SymbolicShape>(std::span<const SymbolicShape>,
+                                                           const NumericAttributes&)>;
+
 // One registration. A name may be registered several times with different types.
-//
-// No shape callback is given to ONNX Runtime, which shows an unknown rank to one as a scalar. The
-// rewriter writes `value_info` instead.
 struct Operator {
   std::string name;
   std::vector<std::string> domains = {kDomain};
   std::vector<Parameter> inputs;
   std::vector<Parameter> outputs;
   std::function<std::unique_ptr<Kernel>(const NodeInfo&)> create;
+  // Optional, and the same for all registrations of a name. Without the outputs' shapes, ONNX
+  // Runtime's own optimisations stop after the node.
+  //
+  // ONNX Runtime shows an unknown rank as a scalar, so this is not called when any input has no
+  // dimensions. Throwing Error gives no shapes, and leaves the report to the kernel.
+  ShapeRule infer_shapes = nullptr;
 };
 
 }  // namespace ortboost

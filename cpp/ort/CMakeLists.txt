@@ -1,4 +1,4 @@
-add_library(ortboost SHARED adapter.cc entry_point.cc operator_table.cc)
+add_library(ortboost SHARED adapter.cc entry_point.cc operator_table.cc shape_inference.cc)
 target_link_libraries(ortboost PRIVATE ortboost_kernels)
 # nodelete: ONNX Runtime keeps pointers into the library after it has closed its handle.
 target_link_options(ortboost PRIVATE

@@ -1,6 +1,7 @@
 #include "ort/adapter.h"
 
 #include "ort/contexts.h"
+#include "ort/shape_inference.h"
 
 namespace ortboost::ort {
 namespace {
@@ -52,9 +53,16 @@ OrtStatus* Compute(void* opaque, OrtKernelContext* context) {
                [&] { instance.kernel->Run(OrtRunContext(instance.api, context)); });
 }
 
+OrtStatus* InferShapes(const OrtCustomOp* op, OrtShapeInferContext* context) {
+  const auto& custom = *static_cast<const CustomOp*>(op);
+  return Guard(custom.api(), custom.definition().name,
+               [&] { SetOutputShapes(custom.api(), custom.definition(), context); });
+}
+
 }  // namespace
 
-CustomOp::CustomOp(Operator definition) : OrtCustomOp{}, definition_(std::move(definition)) {
+CustomOp::CustomOp(const OrtApi& api, Operator definition)
+    : OrtCustomOp{}, api_(api), definition_(std::move(definition)) {
   using Op = const OrtCustomOp*;
   version = kApiVersion;
   GetName = [](Op op) { return Definition(op).name.c_str(); };
@@ -73,7 +81,9 @@ CustomOp::CustomOp(Operator definition) : OrtCustomOp{}, definition_(std::move(d
   GetOutputType = [](Op op, size_t i) { return TypeOf(Definition(op).outputs[i]); };
   GetOutputCharacteristic = [](Op op, size_t i) { return PresenceOf(Definition(op).outputs[i]); };
   GetVariadicOutputMinArity = [](Op) { return 1; };
-  GetVariadicOutputHomogeneity = [](Op) { return 0; };
+  // ONNX Runtime infers the type of variadic outputs only when they share one.
+  GetVariadicOutputHomogeneity = [](Op) { return 1; };
+  if (definition_.infer_shapes) InferOutputShapeFn = InferShapes;
 
   CreateKernelV2 = Create;
   KernelComputeV2 = Compute;

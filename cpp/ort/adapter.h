@@ -9,11 +9,13 @@ namespace ortboost::ort {
 // ONNX Runtime keeps raw pointers to it, so it must live as long as the process.
 class CustomOp : public OrtCustomOp {
  public:
-  explicit CustomOp(Operator definition);
+  CustomOp(const OrtApi& api, Operator definition);
 
+  const OrtApi& api() const { return api_; }
   const Operator& definition() const { return definition_; }
 
  private:
+  const OrtApi& api_;
   Operator definition_;
 };
 

@@ -126,7 +126,12 @@ class OrtRunContext final : public RunContext {
 
   void* AllocateOutput(size_t index, const Shape& shape) const override {
     OrtValue* value = nullptr;
-    Check(api_, api_.KernelContext_GetOutput(context_, index, shape.data(), shape.size(), &value));
+    try {
+      Check(api_,
+            api_.KernelContext_GetOutput(context_, index, shape.data(), shape.size(), &value));
+    } catch (const Error& error) {
+      Fail("cannot allocate an output of shape ", shape, ": ", error.what());
+    }
     Require(value != nullptr, "output ", index, " is missing from the node");
     void* data = nullptr;
     Check(api_, api_.GetTensorMutableData(value, &data));

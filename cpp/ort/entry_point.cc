@@ -17,7 +17,7 @@ struct Registry {
 
   explicit Registry(const OrtApi& api) {
     for (Operator& definition : AllOperators()) {
-      const CustomOp& op = operators.emplace_back(std::move(definition));
+      const CustomOp& op = operators.emplace_back(api, std::move(definition));
       for (const std::string& name : op.definition().domains) {
         OrtCustomOpDomain*& domain = domains[name];
         if (!domain) Check(api, api.CreateCustomOpDomain(name.c_str(), &domain));

@@ -8,3 +8,10 @@
 #define HWY_DISABLED_TARGETS                                                                    \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | HWY_NEON | \
    HWY_NEON_BF16 | HWY_RVV)
+
+// Unrolling lets an array of vectors live in registers. Under a sanitizer it only costs build time.
+#ifdef __SANITIZE_ADDRESS__
+#define ORTBOOST_UNROLL(count)
+#else
+#define ORTBOOST_UNROLL(count) HWY_UNROLL(count)
+#endif

@@ -1,0 +1,1 @@
+target_sources(ortboost_kernels PRIVATE kernels.cc operators.cc)
