@@ -18,6 +18,11 @@ def library_path() -> Path:
     return Path(native.origin).with_name("libortboost.so").absolute()
 
 
+def get_ort_ext_libs() -> list[str]:
+    """Return the libraries to pass to `register_custom_ops_library`. There is only one."""
+    return [str(library_path())]
+
+
 def register(options: "SessionOptions") -> "SessionOptions":
     """Make ortboost's operators known to sessions opened with `options`, and return `options`.
 
