@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import workloads as training
 from benchmarks.peers.adapters import Model
-from benchmarks.peers.process import OUT_OF_TIME, EngineError, EngineProcess
+from benchmarks.peers.process import BUILD_LIMIT_SECONDS, OUT_OF_TIME, EngineError, EngineProcess
 from benchmarks.peers.roster import STOCK, Engine, WorkFolder
 
 # Peers unpickle our estimators and load into ONNX Runtime, so these versions must be ours.
@@ -96,7 +96,8 @@ def _build_all(work: WorkFolder, engine: Engine, workload: str) -> None:
         if path.exists():
             record = json.loads(path.read_text())
             continue
-        if record.get("failure") != OUT_OF_TIME:  # Another setting would take as long again.
+        # After one setting runs out of time, so would the next.
+        if record.get("failure") != OUT_OF_TIME.format(BUILD_LIMIT_SECONDS):
             record = _build(work.python(engine), engine, model, product)
         path.write_text(json.dumps(record))
         outcome = record.get("failure") or f"{record['seconds']:.0f} s"
@@ -107,7 +108,7 @@ def _build(python: Path, engine: Engine, model: Model, product: str) -> dict:
     model.products.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=model.products) as scratch,
-        EngineProcess(python, threads=1) as process,
+        EngineProcess(python, threads=1, cpu_limit=BUILD_LIMIT_SECONDS) as process,
     ):
         try:
             process.call("build", engine, model, Path(scratch, product))

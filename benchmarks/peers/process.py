@@ -11,8 +11,9 @@ from typing import Any, Self
 import psutil
 
 MEMORY_CAP_GIB = 8
-CPU_LIMIT_SECONDS = 240
-OUT_OF_TIME = f"not done after {CPU_LIMIT_SECONDS} s of processor time"
+BUILD_LIMIT_SECONDS = 1800
+RUN_LIMIT_SECONDS = 240
+OUT_OF_TIME = "not done after {} s of processor time"
 
 
 class EngineError(Exception):
@@ -22,7 +23,8 @@ class EngineError(Exception):
 class EngineProcess:
     """Runs the methods of `worker.Worker` under a memory cap and a limit on processor time."""
 
-    def __init__(self, python: Path, threads: int) -> None:
+    def __init__(self, python: Path, threads: int, cpu_limit: int = RUN_LIMIT_SECONDS) -> None:
+        self._cpu_limit = cpu_limit
         self._connection, far_end = Pipe()
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._scratch = tempfile.TemporaryDirectory()  # A compiler that is killed leaves files.
@@ -43,8 +45,8 @@ class EngineProcess:
         self._process.resume()
         self._connection.send((method, arguments))
         while not self._connection.poll(timeout=2):
-            if self.cpu_seconds() > CPU_LIMIT_SECONDS:
-                raise EngineError(OUT_OF_TIME)
+            if self.cpu_seconds() > self._cpu_limit:
+                raise EngineError(OUT_OF_TIME.format(self._cpu_limit))
         try:
             result, failure = self._connection.recv()
         except (EOFError, ConnectionResetError):

@@ -82,10 +82,9 @@ def test_an_engine_is_timed_only_if_every_answer_is_right(work):
 def test_an_engine_that_misbehaves_gets_a_reason(code, reason, monkeypatch, tmp_path):
     (tmp_path / "misbehaving.py").write_text(code)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    if "True" in code:
-        monkeypatch.setattr(process, "CPU_LIMIT_SECONDS", 0)
+    limit = 0 if "True" in code else 60
     with (
-        process.EngineProcess(Path(sys.executable), threads=1) as engine,
+        process.EngineProcess(Path(sys.executable), threads=1, cpu_limit=limit) as engine,
         pytest.raises(process.EngineError, match=reason),
     ):
         engine.call("build", SimpleNamespace(adapter="misbehaving"), None, None)
