@@ -1,12 +1,16 @@
 """ONNX's Python evaluator, extended with our operators."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__: list[str] = []
+if TYPE_CHECKING:
+    from ortboost.reference._compiled import CReferenceEvaluator
+
+__all__ = ["CReferenceEvaluator"]
 
 # Names load on first use, so that the pure-Python evaluator imports neither ONNX Runtime nor our
 # compiled code.
-_HOMES: dict[str, str] = {}
+_HOMES = {"CReferenceEvaluator": "_compiled"}
 
 
 def __getattr__(name: str) -> object:
