@@ -1,0 +1,94 @@
+"""`ortboost bench`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ortboost._errors import OrtboostError
+from ortboost.cli._shared import DataOption, JsonFlag, ModelArgument, PlotOption, stderr, stdout
+
+if TYPE_CHECKING:
+    from ortboost.bench._sweep import Point
+
+
+def bench(
+    model: ModelArgument,
+    data: DataOption = None,
+    batch_sizes: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--batch-size",
+            "-b",
+            min=1,
+            help="Rows in a call. Repeat it for several sizes.",
+            show_default="1, 10, 100, 1000 and 10000",
+        ),
+    ] = None,
+    threads: Annotated[int, typer.Option(min=1, max=1024, help="Threads of each session.")] = 1,
+    plot: PlotOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time a model on stock ONNX Runtime and on ortboost, over batch sizes."""
+    import onnxruntime
+
+    if plot:  # A missing extra should not wait for the timing.
+        from ortboost.bench._figure import make_figure
+        from ortboost.plot._saving import save_figure
+
+    points, changes = _measure(model, data, batch_sizes or [], threads)
+    title = f"{model.name}, {threads} thread{'s' * (threads > 1)}"
+    if as_json:
+        facts = {"model": str(model), "onnxruntime": onnxruntime.__version__, "threads": threads}
+        batches = [asdict(point) | {"speedup": point.speedup} for point in points]
+        print(json.dumps(facts | {"rewritten": changes, "batches": batches}, indent=2))
+    else:
+        print(f"{title}, ONNX Runtime {onnxruntime.__version__}\n")
+        _print_table(points)
+        if not changes:
+            print("\nortboost replaces no node of this model, so both columns time the same graph.")
+    if plot:
+        save_figure(make_figure(points, title), plot)
+    if wrong := max(point.wrong_rows for point in points):
+        raise OrtboostError(f"the answers differ in {wrong:,} row{'s' * (wrong > 1)} of a batch")
+
+
+def _measure(
+    model: Path, data: Path | None, batch_sizes: list[int], threads: int
+) -> tuple[list["Point"], bool]:
+    from rich.progress import Progress
+
+    from ortboost.bench._sweep import Sweep
+
+    # A thread that redraws the bar would take the GIL from the calls on the clock.
+    with Progress(
+        console=stderr, transient=True, auto_refresh=False, disable=not stderr.is_terminal
+    ) as progress:
+        task = progress.add_task("Loading", total=None)
+        sweep = Sweep(model, data, threads)
+        sizes = sweep.batch_sizes(batch_sizes)
+        points = []
+        for done, rows in enumerate(sizes):
+            label = f"Timing batches of {rows:,}" if rows else "Timing"
+            progress.update(task, description=label, total=len(sizes), completed=done, refresh=True)
+            points.append(sweep.measure(rows))
+    return points, sweep.changes
+
+
+def _print_table(points: list["Point"]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+
+    from ortboost.pipeline.units import format_quantity
+
+    titles = ("Rows", "ONNX Runtime", "Spread", "ortboost", "Spread", "Speed-up")
+    columns = (Column(title, justify="right", overflow="fold") for title in titles)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
+    for point in points:
+        cells = [point.label]
+        for timing in (point.stock, point.ortboost):
+            cells += [format_quantity(timing.seconds, "s"), f"{timing.spread:.0%}"]
+        table.add_row(*cells, f"{point.speedup:.1f}x")
+    stdout.print(table)
