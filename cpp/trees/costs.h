@@ -1,5 +1,5 @@
-// The cost model that picks a kernel. Costs are cycles, fitted on Zen 3 with AVX2 by
-// benchmarks/tree_methods.py. Only their ratios matter.
+// The cost model that picks a kernel. Costs are cycles, as measured on Zen 3 with AVX2 by
+// benchmarks/trees/methods.py. Only their ratios matter.
 #pragma once
 
 #include "trees/sweep.h"
@@ -14,31 +14,29 @@ struct Cost {
   double Of(size_t rows) const { return fixed + per_row * double(rows); }
 };
 
-// The steps that one row takes through a tree, with its leaf counted as one.
+// The steps that a group of paths takes through a tree, with the leaves counted as two.
 inline double WalkSteps(const WalkTree& tree) {
-  const bool drains = tree.lockstep_depth < tree.size.depth;
-  return 1 + tree.lockstep_depth + (drains ? 3 : 0);
+  return 2 + std::min<double>(tree.size.depth, 1.4 * tree.size.mean_depth + 1);
 }
 
 inline Cost WalkCost(double steps, size_t columns, bool converts) {
-  return {0, converts ? 2.0 * steps + 1.0 * double(columns) : 5.0 * steps};
+  return {0, converts ? 2.2 * steps + 2.0 * double(columns) : 7.0 * steps};
 }
 
 // What a tree adds to a sweep, without its share of the binning.
-inline Cost SweptTreeCost(double leaves, double steps, bool shuffles) {
-  return {100 + 1.2 * leaves + 9 * steps, shuffles ? 0.15 + leaves / 200 : 2.0};
+template <class Real>
+Cost SweptTreeCost(TreeForm form, double leaves, const LeafTable<Real>& table) {
+  const double per_leaf = form == TreeForm::kSymmetric ? 0 : form == TreeForm::kComplete ? 3 : 7;
+  const bool shuffles = table.HasFloatWeights() && leaves <= kMaxShuffledLeaves;
+  return {120 + per_leaf * leaves, shuffles ? 0.15 + leaves / 150 : 1.5};
 }
 
 template <class Real>
-Cost SweepCost(const SweepPlan<Real>& plan) {
-  Cost cost{
-      6.0 * double(plan.cut_count + plan.derived.size()) + 2.0 * double(plan.derived.items.size()),
-      0};
-  for (const CutSearch& search : plan.searches) cost.per_row += 3 + 2 * search.wide_levels;
-  for (size_t i = 0; i < plan.trees.size(); ++i) {
-    const SweepTree& tree = plan.trees[i];
-    const Cost added = SweptTreeCost(tree.symmetric ? 0 : tree.leaves, double(plan.steps[i].size()),
-                                     plan.Shuffles(tree));
+Cost SweepCost(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves) {
+  Cost cost{6.0 * double(plan.cut_count + plan.derived.size()) + 2.0 * double(plan.derived.items.size()), 0};
+  for (const CutSearch& search : plan.searches) cost.per_row += 5 + 3 * search.wide_levels;
+  for (const SweepTree& tree : plan.trees) {
+    const Cost added = SweptTreeCost(tree.form, tree.leaves, leaves);
     cost.fixed += added.fixed;
     cost.per_row += added.per_row;
   }

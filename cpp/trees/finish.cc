@@ -91,17 +91,26 @@ Finisher::Finisher(const Forest& forest)
   base_values_.resize(targets_);
 }
 
+// Each step is a loop of its own, so that the compiler can use vectors.
+template <class Real>
+void Finisher::Complete(Totals<Real> totals, size_t rows) const {
+  for (size_t target = 0; target < targets_; ++target) {
+    const auto each = [=](auto update) {
+      Real* values = &totals.At(0, target);
+      for (size_t row = 0; row < rows; ++row) update(values[row * totals.row_stride]);
+    };
+    if (aggregate_ == Aggregate::kAverage) {
+      each([trees = static_cast<Real>(trees_)](Real& total) { total /= trees; });
+    } else if (aggregate_ != Aggregate::kSum) {
+      each([](Real& total) { total = std::isnan(total) ? 0 : total; });
+    }
+    each([base = static_cast<Real>(base_values_[target])](Real& total) { total += base; });
+  }
+}
+
 template <class Real, class Score>
 void Finisher::Write(Totals<Real> totals, size_t rows, Score* scores, int64_t* labels) const {
-  const auto value = [&](size_t row, size_t target) {
-    Real total = totals.At(row, target);
-    if (aggregate_ == Aggregate::kAverage) {
-      total /= static_cast<Real>(trees_);
-    } else if (aggregate_ != Aggregate::kSum && std::isnan(total)) {
-      total = 0;
-    }
-    return total + static_cast<Real>(base_values_[target]);
-  };
+  const auto value = [=](size_t row, size_t target) { return totals.At(row, target); };
   if (head_ == Head::kProbability || head_ == Head::kMargin) {
     const Real sum_of_both = head_ == Head::kProbability ? 1 : 0;
     for (size_t row = 0; row < rows; ++row) {
@@ -110,6 +119,8 @@ void Finisher::Write(Totals<Real> totals, size_t rows, Score* scores, int64_t* l
       scores[2 * row + 1] = static_cast<Score>(second);
       labels[row] = labels_[second > sum_of_both / 2];
     }
+  } else if (targets_ == 1 && !labels) {
+    for (size_t row = 0; row < rows; ++row) scores[row] = static_cast<Score>(value(row, 0));
   } else {
     for (size_t row = 0; row < rows; ++row) {
       size_t best = 0;
@@ -129,6 +140,7 @@ void Finisher::Write(Totals<Real> totals, size_t rows, Score* scores, int64_t* l
 template <class Real>
 void Finisher::Finish(Totals<Real> totals, size_t first, size_t rows,
                       const Outputs& outputs) const {
+  Complete(totals, rows);
   int64_t* labels = has_labels() ? outputs.labels + first : nullptr;
   if (outputs.score_type == DType::kFloat64) {
     Write(totals, rows, static_cast<double*>(outputs.scores) + first * columns_, labels);

@@ -40,7 +40,7 @@ class Finisher {
  public:
   explicit Finisher(const Forest& forest);
 
-  // Writes the outputs' rows from `first` on. `totals` holds `rows` rows.
+  // Writes the outputs' rows from `first` on. `totals` holds `rows` rows, and is used up.
   template <class Real>
   void Finish(Totals<Real> totals, size_t first, size_t rows, const Outputs& outputs) const;
 
@@ -48,6 +48,8 @@ class Finisher {
   bool has_labels() const { return !labels_.empty(); }
 
  private:
+  template <class Real>
+  void Complete(Totals<Real> totals, size_t rows) const;
   template <class Real, class Score>
   void Write(Totals<Real> totals, size_t rows, Score* scores, int64_t* labels) const;
 

@@ -26,11 +26,20 @@ Key<Real> KeyOf(Real value, Key<Real> nan_key = 0) {
   return std::isnan(value) ? nan_key : key;
 }
 
+template <class Real>
+using UnsignedKey = std::make_unsigned_t<Key<Real>>;
+
+// Keeps the order. Vectors compare signed numbers best, and scalar code unsigned ones.
+template <class Real>
+UnsignedKey<Real> Unsigned(Key<Real> key) {
+  return key ^ kLowestKey<Real>;
+}
+
 // One feature as keys.
 template <class Real>
 struct Column {
   uint32_t feature;
-  Key<Real> nan_key;  // kLowestKey or kHighestKey.
+  Key<Real> nan_key;
 };
 
 inline bool NanIsTrue(const Split& split) {
@@ -46,37 +55,48 @@ inline bool PrefersHighNan(const Split& split) {
   return NanIsTrue(split) != LowValuesAreTrue(split);
 }
 
+template <class Real>
+Key<Real> EndKey(bool high) {
+  return high ? kHighestKey<Real> : kLowestKey<Real>;
+}
+
 // A split as increasing cuts. A row takes one child if its key is above an even number of them,
 // and the other if above an odd number. A threshold is one cut, and a set two for each member.
 template <class Real>
 class Cuts {
  public:
-  void Assign(const Forest& forest, const Split& split, bool high_nan) {
+  // `nan_key` is at either end, or else one that Suits.
+  void Assign(const Forest& forest, const Split& split, Key<Real> nan_key) {
+    if (!Suits(forest, split, nan_key)) {
+      if (nan_key == kHighestKey<Real>) {
+        cuts_.push_back(kHighestKey<Real> - 1);
+      } else {
+        cuts_.insert(cuts_.begin(), kLowestKey<Real>);
+        even_is_true_ = !even_is_true_;
+      }
+    }
+    if (cuts_.empty()) cuts_.push_back(kHighestKey<Real>);
+    even_ = even_is_true_ ? split.if_true : split.if_false;
+    odd_ = even_is_true_ ? split.if_false : split.if_true;
+  }
+
+  // Whether NaN, with this key, takes its child with no cut of its own.
+  bool Suits(const Forest& forest, const Split& split, Key<Real> nan_key) {
     cuts_.clear();
-    bool even_is_true = LowValuesAreTrue(split);
+    even_is_true_ = LowValuesAreTrue(split);
     if (split.mode == Mode::kMember) {
       for (const double member : forest.Members(split)) Isolate(static_cast<Real>(member));
     } else if (const auto threshold = static_cast<Real>(split.operand); std::isnan(threshold)) {
-      even_is_true = split.mode == Mode::kNeq;
+      even_is_true_ = split.mode == Mode::kNeq;
     } else if (split.mode == Mode::kEq || split.mode == Mode::kNeq) {
       Isolate(threshold);
     } else {
       const bool strict = split.mode == Mode::kLt || split.mode == Mode::kGte;
       cuts_.push_back(strict ? Below(threshold) : At(threshold));
     }
-
-    const bool nan_is_odd = high_nan && cuts_.size() % 2 == 1;
-    if ((even_is_true != nan_is_odd) != NanIsTrue(split)) {
-      if (high_nan) {
-        cuts_.push_back(kHighestKey<Real> - 1);
-      } else {
-        cuts_.insert(cuts_.begin(), kLowestKey<Real>);
-        even_is_true = !even_is_true;
-      }
-    }
-    if (cuts_.empty()) cuts_.push_back(kHighestKey<Real>);
-    even_ = even_is_true ? split.if_true : split.if_false;
-    odd_ = even_is_true ? split.if_false : split.if_true;
+    bool nan_is_true = even_is_true_;
+    for (const Key<Real> cut : cuts_) nan_is_true ^= nan_key > cut;
+    return nan_is_true == NanIsTrue(split);
   }
 
   std::span<const Key<Real>> cuts() const { return cuts_; }  // Never empty.
@@ -91,6 +111,7 @@ class Cuts {
   void Isolate(Real value) { cuts_.insert(cuts_.end(), {Below(value), At(value)}); }
 
   std::vector<Key<Real>> cuts_;
+  bool even_is_true_ = false;
   NodeRef even_ = 0, odd_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "trees/leaf_table.h"
 
 #include <algorithm>
+#include <array>
 
 namespace ortboost::trees {
 namespace {
@@ -51,16 +52,22 @@ std::vector<Real> DenseRows(const Forest& forest, size_t width) {
   return dense;
 }
 
-// A fixed count, and no overlap, let the compiler use whole vectors.
+// Adds kCount weights from each leaf. Copies tell the compiler that nothing overlaps, so it uses
+// whole vectors.
 template <size_t kCount, class Real>
-void AddVector(const Real* __restrict weights, Real* __restrict totals) {
-  for (size_t i = 0; i < kCount; ++i) totals[i] += weights[i];
+void AddSlices(const Real* weights, const Token<Real>* tokens, size_t count, Real* totals,
+               size_t totals_stride) {
+  for (size_t i = 0; i < count; ++i, totals += totals_stride) {
+    const Real* leaf = weights + tokens[i];
+    Real sums[kCount];
+    for (size_t k = 0; k < kCount; ++k) sums[k] = totals[k] + leaf[k];
+    for (size_t k = 0; k < kCount; ++k) totals[k] = sums[k];
+  }
 }
 
 template <class Real>
 void AddLeaves(const LeafTable<Real>& table, const Token<Real>* tokens, size_t count, Real* totals,
                size_t totals_stride) {
-  constexpr size_t kStep = LeafTable<Real>::kDenseMultiple;
   if (table.layout == LeafTable<Real>::kVotes) {
     for (size_t i = 0; i < count; ++i, totals += totals_stride) {
       for (const Vote& vote : table.votes[tokens[i]]) {
@@ -69,17 +76,13 @@ void AddLeaves(const LeafTable<Real>& table, const Token<Real>* tokens, size_t c
     }
     return;
   }
-  const auto add_slice = [&]<size_t kCount>(size_t first) {
-    const Real* weights = table.dense.data() + first;
-    for (size_t i = 0; i < count; ++i) {
-      AddVector<kCount>(weights + tokens[i], totals + i * totals_stride + first);
-    }
-  };
-  size_t first = 0;
-  for (; first + 2 * kStep <= table.width; first += 2 * kStep) {
-    add_slice.template operator()<2 * kStep>(first);
+  constexpr size_t kStep = LeafTable<Real>::kDenseMultiple;
+  static constexpr std::array kBySteps = {AddSlices<kStep, Real>, AddSlices<2 * kStep, Real>,
+                                          AddSlices<3 * kStep, Real>, AddSlices<4 * kStep, Real>};
+  for (size_t first = 0; first < table.width; first += kBySteps.size() * kStep) {
+    const size_t steps = std::min(kBySteps.size(), (table.width - first) / kStep);
+    kBySteps[steps - 1](&table.dense[first], tokens, count, totals + first, totals_stride);
   }
-  if (first < table.width) add_slice.template operator()<kStep>(first);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace ortboost::trees {
 
 // The kernels name a leaf by a token, whose meaning depends on the layout.
 template <class Real>
-using Token = std::make_unsigned_t<Key<Real>>;
+using Token = UnsignedKey<Real>;
 
 template <class Real>
 struct LeafTable {
@@ -25,6 +25,7 @@ struct LeafTable {
   explicit LeafTable(const Forest& forest);
 
   Token<Real> TokenOf(const Forest& forest, NodeRef leaf) const;
+  bool HasFloatWeights() const { return layout == kScalar && std::is_same_v<Real, float>; }
 
   // Totals with no vote yet, for `rows` rows, in `memory` of TotalsSize(rows) elements.
   Totals<Real> Clear(Real* memory, size_t rows) const;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/dtype.h"
 
@@ -22,6 +23,14 @@ struct Matrix {
     if (type == DType::kFloat64) return body(static_cast<const double*>(data));
     if (type == DType::kInt32) return body(static_cast<const int32_t*>(data));
     return body(static_cast<const int64_t*>(data));
+  }
+
+  // The same, but compiled only for the types that are compared as Real.
+  template <class Real, class Body>
+  void VisitAs(Body body) const {
+    Visit([&]<class Value>(const Value* values) {
+      if constexpr (std::is_same_v<Value, double> == std::is_same_v<Real, double>) body(values);
+    });
   }
 
   Matrix Rows(size_t first, size_t count) const {

@@ -62,10 +62,9 @@ class PackedPredictor final : public Predictor {
     for (size_t first = 0; first < forest.roots.size(); first = stages_.back().last_tree) {
       stages_.push_back(PlanStage(forest, first));
     }
-    // Totals and keys should stay in the cache while every tree passes over them.
-    constexpr size_t kTotalsBytes = 4 << 20, kTileBytes = 256 << 10;
-    const size_t tile_rows = kTileBytes / (walk_.columns.size() * sizeof(Real));
-    max_block_rows_ = std::bit_floor(std::clamp(tile_rows, kSweepRows, kMaxWalkRows));
+    // Totals should stay in the cache while every tree passes over them.
+    constexpr size_t kTotalsBytes = 4 << 20;
+    max_block_rows_ = std::max(kSweepRows, walk_.TileRows());
     for (const Stage& stage : stages_) {
       if (stage.sweep) max_block_rows_ = kSweepRows;
     }
@@ -87,7 +86,7 @@ class PackedPredictor final : public Predictor {
     const WalkTree& shape = walk_.trees[tree];
     if (shape.size.leaves > kMaxSweepLeaves) return false;
     if (method_ != Method::kAutomatic) return method_ == Method::kSweep;
-    const Cost swept = SweptTreeCost(shape.size.leaves, shape.size.leaves / 2, false);
+    const Cost swept = SweptTreeCost(TreeForm::kLopsided, shape.size.leaves, leaves_);
     return swept.Of(kSweepRows) < WalkCost(WalkSteps(shape), 0, true).Of(kSweepRows);
   }
 
@@ -101,7 +100,7 @@ class PackedPredictor final : public Predictor {
       if (sweeps) tests.Add(forest.roots[tree]);
     }
     if (!sweeps) return stage;
-    stage.sweep_cost = SweepCost(stage.sweep.emplace(forest, leaves_, first, stage.last_tree));
+    stage.sweep_cost = SweepCost(stage.sweep.emplace(forest, leaves_, first, stage.last_tree), leaves_);
     if (!Sweeps(stage, kSweepRows)) stage.sweep.reset();
     return stage;
   }

@@ -51,25 +51,64 @@ HWY_INLINE void Number(const RowMask* reached, size_t leaves, RowMask* bits) {
   (higher ^ bit0).Store(bits);
 }
 
+// Sends the rows in `reach` down from split `node` of a complete tree, which has kLevels left.
+template <size_t kLevels>
+HWY_INLINE void Route(ByteVec reach, size_t node, const uint32_t* tests, const uint8_t* masks,
+                      ByteVec* bits) {
+  const ByteVec right = hn::And(reach, hn::Load(Bytes(), masks + size_t{8} * tests[node]));
+  bits[kLevels - 1] = hn::Or(bits[kLevels - 1], right);
+  if constexpr (kLevels > 1) {
+    Route<kLevels - 1>(hn::Xor(reach, right), 2 * node + 1, tests, masks, bits);
+    Route<kLevels - 1>(right, 2 * node + 2, tests, masks, bits);
+  }
+}
+
+template <size_t kLevels>
+void NumberComplete(const uint32_t* tests, const RowMask* masks, RowMask* bits) {
+#pragma GCC unroll 1
+  for (size_t offset = 0; offset < sizeof(RowMask); offset += kVecBytes) {
+    ByteVec part[kLevels];
+    for (ByteVec& bit : part) bit = hn::Zero(Bytes());
+    Route<kLevels>(hn::Set(Bytes(), 0xFF), 0, tests, masks->bytes.data() + offset, part);
+    for (size_t i = 0; i < kLevels; ++i) hn::Store(part[i], Bytes(), &bits[i].bytes[offset]);
+  }
+}
+
+// Writes the bits of the leaf numbers. `bits` starts empty.
+template <class Real>
+HWY_INLINE void SweepTreeAt(const SweepPlan<Real>& plan, size_t index, const RowMask* masks,
+                            RowMask* reached, RowMask* bits) {
+  static constexpr std::array kByLevels = {NumberComplete<2>, NumberComplete<3>, NumberComplete<4>,
+                                           NumberComplete<5>, NumberComplete<6>, NumberComplete<7>,
+                                           NumberComplete<kMaxCompleteLevels>};
+  const SweepTree& tree = plan.trees[index];
+  const std::span<const uint32_t> tests = plan.tests[index];
+  switch (tree.form) {
+    case TreeForm::kSymmetric:
+      for (size_t i = 0; i < tests.size(); ++i) {
+        RowBits::Load(masks, tests[i]).Store(bits + tests.size() - 1 - i);
+      }
+      break;
+    case TreeForm::kComplete:  // A tree of one level is symmetric.
+      kByLevels[std::countr_zero(tree.leaves) - 2](tests.data(), masks, bits);
+      break;
+    case TreeForm::kLopsided:
+      Reach(plan.steps[index], tree.leaves, masks, reached);
+      Number(reached, tree.leaves, bits);
+      break;
+  }
+}
+
 template <class Real>
 void SweepBlock(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
                 Totals<Real> totals, Scratch& scratch, RowMask* reached) {
   const RowMask* masks = Bin(plan, input, scratch);
   RowBits::All().Store(reached);
   for (size_t index = 0; index < plan.trees.size(); ++index) {
-    const SweepTree& tree = plan.trees[index];
-    const std::span<const SweepStep> steps = plan.steps[index];
     RowMask bits[16];
     for (size_t bit = 0; bit < 8; ++bit) RowBits::None().Store(bits + bit);
-    if (tree.leaves > 256) std::fill_n(bits + 8, 8, RowMask{});
-    if (tree.symmetric) {
-      for (size_t bit = 0; bit < steps.size(); ++bit) {
-        RowBits::Load(masks, steps[bit].test).Store(bits + bit);
-      }
-    } else {
-      Reach(steps, tree.leaves, masks, reached);
-      Number(reached, tree.leaves, bits);
-    }
+    if (plan.trees[index].leaves > 256) std::fill_n(bits + 8, 8, RowMask{});
+    SweepTreeAt(plan, index, masks, reached, bits);
     LookUp(plan, index, leaves, bits, input.rows, totals);
   }
 }

@@ -3,11 +3,8 @@
 //
 // 1. Bin. Each row's key is ranked among its feature's cuts. That gives, for every cut, the mask of
 //    the rows above it. Any other test is the XOR of a few such masks.
-// 2. Sweep. Number a tree's leaves from left to right, and let R[i] be the mask of the rows that
-// end
-//    at leaf i or beyond. A split over the leaves [lo, hi), whose right child starts at `mid`,
-//    gives R[mid] = R[hi] | (R[lo] & test). XORs of the R[i] are the bits of each row's leaf
-//    number. In a symmetric tree, the tests themselves are those bits.
+// 2. Sweep. Number a tree's leaves from left to right, and find a mask for each bit of the number
+//    of the leaf that a row ends at. TreeForm has the three ways.
 // 3. Look up. The bits are transposed into a byte per row, which byte shuffles turn into weights.
 #pragma once
 
@@ -19,8 +16,20 @@ namespace ortboost::trees {
 
 inline constexpr size_t kSweepRows = 512;
 inline constexpr size_t kMaxSweepLeaves = 2048;
-// Beyond this many leaves, a load per row beats the shuffles.
+// Beyond this many leaves, a load per row beats the shuffles within 128 bits.
 inline constexpr size_t kMaxShuffledLeaves = 128;
+inline constexpr size_t kMaxCompleteLevels = 8;
+
+enum class TreeForm : uint8_t {
+  // One test per level, as CatBoost trains them. The tests themselves are the bits.
+  kSymmetric,
+  // Padded to all 2^levels leaves. The masks of the rows at each split stay in registers.
+  kComplete,
+  // Let R[i] be the mask of the rows that end at leaf i or beyond. A split over the leaves
+  // [lo, hi), whose right child starts at `mid`, gives R[mid] = R[hi] | (R[lo] & test). XORs of
+  // the R[i] are the bits.
+  kLopsided,
+};
 
 // Where in R a step writes the result of a child that is no split: past all padding.
 inline constexpr size_t kSpareSlot = kMaxSweepLeaves + 8;
@@ -51,7 +60,7 @@ struct SweepStep {
 
 struct SweepTree {
   uint32_t leaves;
-  bool symmetric;
+  TreeForm form;
   uint32_t first_token;  // The leaves' tokens, in the order of their numbers.
   uint32_t first_chunk;  // Only where weights are shuffled.
 };
@@ -68,23 +77,20 @@ struct SweepPlan {
   // No tree may have more than kMaxSweepLeaves.
   SweepPlan(const Forest& forest, const LeafTable<Real>& leaves, size_t first, size_t last);
 
-  bool Shuffles(const SweepTree& tree) const {
-    return !chunks.empty() && tree.leaves <= kMaxShuffledLeaves;
-  }
-
   std::vector<Column<Real>> columns;
   std::vector<CutSearch> searches;  // One per column.
   std::vector<Key<Real>> search_keys;
   size_t cut_count = 0;
-  // The masks after those of the cuts, each the XOR of the cuts' masks listed.
+  // The masks after those of the cuts. A list is a mask's index, then those of which it is the XOR.
+  // Short lists come first, which makes their lengths predictable.
   Lists<uint32_t> derived;
 
   size_t first_tree;
   std::vector<SweepTree> trees;
-  // For each tree, parents first. A symmetric tree has one per level, from the bottom, of which
-  // only `test` counts.
+  // For each tree, parents first: steps if it is lopsided, and otherwise tests, breadth first.
   Lists<SweepStep> steps;
-  std::vector<Token<Real>> tokens;
+  Lists<uint32_t> tests;
+  std::vector<Token<Real>> tokens;  // Padded, so that vectors may read past the last tree's.
   std::vector<WeightChunk> chunks;
 };
 

@@ -1,7 +1,9 @@
 #include <algorithm>
-#include <map>
-#include <numeric>
+#include <string>
+#include <unordered_map>
+#include <utility>
 
+#include "trees/costs.h"
 #include "trees/sweep.h"
 
 namespace ortboost::trees {
@@ -9,12 +11,25 @@ namespace {
 
 constexpr uint32_t kWordsPerMask = sizeof(RowMask) / 8;
 
+// A string, because the standard library hashes those.
+using MaskList = std::u32string;
+
+// lower_bound with no branch to mispredict. `sorted` holds `key`.
+template <class K>
+size_t CountBelow(std::span<const K> sorted, K key) {
+  size_t first = 0;
+  for (size_t count = sorted.size(); count > 1; count -= count / 2) {
+    first += sorted[first + count / 2] <= key ? count / 2 : 0;
+  }
+  return first;
+}
+
 // A tree with its shared parts unfolded, breadth first. Children are adjacent.
 struct Unfolded {
   struct Node {
     NodeRef ref;
     uint32_t test = 0, left = 0;
-    uint32_t leaves = 1, first_leaf = 0;
+    uint32_t leaves = 1, first_leaf = 0, levels = 0;
   };
   std::vector<Node> nodes;
 };
@@ -28,6 +43,8 @@ class SweepPlanner {
   void Plan(std::span<const NodeRef> roots) {
     ChooseColumns(SplitsUnder(roots));
     for (const NodeRef root : roots) AddTree(Unfold(root));
+    plan_.tokens.resize(plan_.tokens.size() + 256);
+    ListDerived();
   }
 
  private:
@@ -45,26 +62,34 @@ class SweepPlanner {
     return splits;
   }
 
-  void ChooseColumns(std::vector<NodeRef> splits) {
-    const auto feature = [&](NodeRef node) { return forest_.splits[node].feature; };
-    std::ranges::sort(splits, {}, feature);
-    for (auto begin = splits.begin(); begin != splits.end();) {
-      const auto end = std::ranges::upper_bound(begin, splits.end(), feature(*begin), {}, feature);
-      AddColumn({begin, end});
-      begin = end;
+  void ChooseColumns(std::span<const NodeRef> splits) {
+    std::unordered_map<uint32_t, std::vector<NodeRef>> by_feature;
+    for (const NodeRef node : splits) by_feature[forest_.splits[node].feature].push_back(node);
+    std::vector<uint32_t> features;
+    for (const auto& entry : by_feature) features.push_back(entry.first);
+    std::ranges::sort(features);
+    for (const uint32_t feature : features) {
+      column_of_[feature] = plan_.columns.size();
+      AddColumn(by_feature[feature]);
     }
     plan_.cut_count = sorted_cuts_.items.size();
   }
 
-  // NaN goes to the end that most splits prefer. The others get a derived mask.
-  void AddColumn(std::span<const NodeRef> splits) {
+  // LightGBM treats NaN as 0 where it saw none in training. Otherwise NaN goes to the end that most
+  // splits prefer, and the others get a derived mask.
+  Key<Real> ChooseNanKey(std::span<const NodeRef> splits) {
+    const auto suits_zero = [&](NodeRef node) { return cuts_.Suits(forest_, forest_.splits[node], 0); };
+    if (std::ranges::all_of(splits, suits_zero)) return 0;
     const auto prefers_high = [&](NodeRef node) { return PrefersHighNan(forest_.splits[node]); };
-    const bool high_nan = 2 * std::ranges::count_if(splits, prefers_high) > std::ssize(splits);
-    plan_.columns.push_back(
-        {forest_.splits[splits[0]].feature, high_nan ? kHighestKey<Real> : kLowestKey<Real>});
+    return EndKey<Real>(2 * std::ranges::count_if(splits, prefers_high) > std::ssize(splits));
+  }
+
+  void AddColumn(std::span<const NodeRef> splits) {
+    const Key<Real> nan_key = ChooseNanKey(splits);
+    plan_.columns.push_back({forest_.splits[splits[0]].feature, nan_key});
     std::vector<Key<Real>> keys;
     for (const NodeRef node : splits) {
-      cuts_.Assign(forest_, forest_.splits[node], high_nan);
+      cuts_.Assign(forest_, forest_.splits[node], nan_key);
       keys.insert(keys.end(), cuts_.cuts().begin(), cuts_.cuts().end());
     }
     std::ranges::sort(keys);
@@ -100,19 +125,36 @@ class SweepPlanner {
 
   // Leaves the split's cuts in cuts_, and returns the mask of the rows that take the odd child.
   uint32_t MaskOf(const Split& split) {
-    const size_t column =
-        std::ranges::lower_bound(plan_.columns, split.feature, {}, &Column<Real>::feature) -
-        plan_.columns.begin();
-    cuts_.Assign(forest_, split, plan_.columns[column].nan_key == kHighestKey<Real>);
-    masks_.clear();
-    for (const Key<Real> cut : cuts_.cuts()) {
-      masks_.push_back(&*std::ranges::lower_bound(sorted_cuts_[column], cut) -
-                       sorted_cuts_.items.data());
+    const size_t column = column_of_[split.feature];
+    cuts_.Assign(forest_, split, plan_.columns[column].nan_key);
+    const std::span<const Key<Real>> cuts = cuts_.cuts(), sorted = sorted_cuts_[column];
+    const auto above = [&](size_t i) {
+      return char32_t(sorted_cuts_.bounds[column] + CountBelow(sorted, cuts[i]));
+    };
+    if (cuts.size() == 1) return above(0);
+    // The sets of a feature share the mask of each member, which two close cuts enclose.
+    MaskList masks;
+    for (size_t i = 0; i < cuts.size(); ++i) {
+      const bool encloses = i + 1 < cuts.size() && cuts[i + 1] - 2 <= cuts[i];
+      masks.push_back(encloses ? Derived({above(i), above(i + 1)}) : above(i));
+      i += encloses;
     }
-    if (masks_.size() == 1) return masks_[0];
-    const auto [entry, is_new] = derived_.try_emplace(masks_, plan_.cut_count + derived_.size());
-    if (is_new) plan_.derived.Append(masks_);
-    return entry->second;
+    return masks.size() == 1 ? masks[0] : Derived(masks);
+  }
+
+  char32_t Derived(const MaskList& masks) {
+    return derived_.try_emplace(masks, plan_.cut_count + derived_.size()).first->second;
+  }
+
+  // A member's mask is older than the sets that use it, and no longer.
+  void ListDerived() {
+    std::vector<std::pair<MaskList, uint32_t>> entries(derived_.begin(), derived_.end());
+    std::ranges::sort(entries, {}, [](const auto& e) { return std::pair(e.first.size(), e.second); });
+    for (const auto& [masks, index] : entries) {
+      plan_.derived.items.push_back(index);
+      plan_.derived.items.insert(plan_.derived.items.end(), masks.begin(), masks.end());
+      plan_.derived.Close();
+    }
   }
 
   Unfolded Unfold(NodeRef root) {
@@ -124,7 +166,9 @@ class SweepPlanner {
       nodes.insert(nodes.end(), {{cuts_.even()}, {cuts_.odd()}});
     }
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      if (node->left) node->leaves = nodes[node->left].leaves + nodes[node->left + 1].leaves;
+      if (!node->left) continue;
+      node->leaves = nodes[node->left].leaves + nodes[node->left + 1].leaves;
+      node->levels = 1 + std::max(nodes[node->left].levels, nodes[node->left + 1].levels);
     }
     for (const Unfolded::Node& node : nodes) {
       if (!node.left) continue;
@@ -145,14 +189,17 @@ class SweepPlanner {
     return true;
   }
 
-  void AddSteps(const Unfolded& tree) {
+  // Returns the leaves.
+  std::vector<NodeRef> AddSteps(const Unfolded& tree) {
     const auto slot = [](size_t leaf) { return static_cast<uint16_t>(leaf * kWordsPerMask); };
     const auto mid = [&](const Unfolded::Node& node) {
       return slot(node.left ? tree.nodes[node.left + 1].first_leaf : kSpareSlot);
     };
+    std::vector<NodeRef> leaves(tree.nodes[0].leaves);
     std::vector<bool> is_child_in_step(tree.nodes.size());
     for (size_t i = 0; i < tree.nodes.size(); ++i) {
       const Unfolded::Node& node = tree.nodes[i];
+      if (!node.left) leaves[node.first_leaf] = node.ref;
       if (!node.left || is_child_in_step[i]) continue;
       is_child_in_step[node.left] = is_child_in_step[node.left + 1] = true;
       const Unfolded::Node &left = tree.nodes[node.left], &right = tree.nodes[node.left + 1];
@@ -160,29 +207,46 @@ class SweepPlanner {
                                    slot(node.first_leaf + node.leaves), mid(node), mid(left),
                                    mid(right)});
     }
+    return leaves;
   }
 
-  void AddTree(const Unfolded& unfolded) {
-    const SweepTree tree{unfolded.nodes[0].leaves, IsSymmetric(unfolded),
-                         uint32_t(plan_.tokens.size()), uint32_t(plan_.chunks.size())};
-    plan_.trees.push_back(tree);
-    if (tree.symmetric) {
-      for (size_t level_size = tree.leaves / 2; level_size > 0; level_size /= 2) {
-        plan_.steps.items.emplace_back().test = unfolded.nodes[level_size - 1].test;
+  // Returns the leaves. Under a leaf above the last level, no row passes the tests.
+  std::vector<NodeRef> AddLevels(const Unfolded& tree, TreeForm form) {
+    std::vector<uint32_t> level = {0}, next;
+    for (size_t left = tree.nodes[0].levels; left > 0; --left, level = std::exchange(next, {})) {
+      for (const uint32_t index : level) {
+        const Unfolded::Node& node = tree.nodes[index];
+        if (form == TreeForm::kComplete || next.empty()) {
+          plan_.tests.items.push_back(node.left ? node.test : Derived({}) * kWordsPerMask);
+        }
+        next.insert(next.end(), {node.left ? node.left : index, node.left ? node.left + 1 : index});
       }
-    } else {
-      AddSteps(unfolded);
     }
-    plan_.steps.Close();
+    std::vector<NodeRef> leaves(level.size());
+    std::ranges::transform(level, leaves.begin(), [&](uint32_t i) { return tree.nodes[i].ref; });
+    return leaves;
+  }
 
-    plan_.tokens.resize(tree.first_token + tree.leaves);
-    const std::span tokens = std::span(plan_.tokens).subspan(tree.first_token);
-    for (const Unfolded::Node& node : unfolded.nodes) {
-      if (!node.left) tokens[node.first_leaf] = leaves_.TokenOf(forest_, node.ref);
-    }
-    if (sizeof(Real) == 4 && leaves_.layout == LeafTable<Real>::kScalar &&
-        tree.leaves <= kMaxShuffledLeaves) {
-      AddChunks(tokens);
+  TreeForm FormOf(const Unfolded& tree) const {
+    if (IsSymmetric(tree)) return TreeForm::kSymmetric;
+    const Unfolded::Node& root = tree.nodes[0];
+    if (root.levels > kMaxCompleteLevels) return TreeForm::kLopsided;
+    const auto cost = [&](TreeForm form, size_t leaves) {
+      return SweptTreeCost(form, double(leaves), leaves_).Of(kSweepRows);
+    };
+    const bool pads = cost(TreeForm::kComplete, 1 << root.levels) < cost(TreeForm::kLopsided, root.leaves);
+    return pads ? TreeForm::kComplete : TreeForm::kLopsided;
+  }
+
+  void AddTree(const Unfolded& tree) {
+    const TreeForm form = FormOf(tree);
+    const std::vector<NodeRef> leaves = form == TreeForm::kLopsided ? AddSteps(tree) : AddLevels(tree, form);
+    plan_.steps.Close();
+    plan_.tests.Close();
+    plan_.trees.push_back({uint32_t(leaves.size()), form, uint32_t(plan_.tokens.size()), uint32_t(plan_.chunks.size())});
+    for (const NodeRef leaf : leaves) plan_.tokens.push_back(leaves_.TokenOf(forest_, leaf));
+    if (leaves_.HasFloatWeights() && leaves.size() <= kMaxShuffledLeaves) {
+      AddChunks(std::span(plan_.tokens).last(leaves.size()));
     }
   }
 
@@ -200,9 +264,9 @@ class SweepPlanner {
   const LeafTable<Real>& leaves_;
   SweepPlan<Real>& plan_;
   Lists<Key<Real>> sorted_cuts_;  // Per column. A cut's place among the items is its mask's.
-  std::map<std::vector<uint32_t>, uint32_t> derived_;
+  std::unordered_map<uint32_t, size_t> column_of_;
+  std::unordered_map<MaskList, uint32_t> derived_;
   Cuts<Real> cuts_;
-  std::vector<uint32_t> masks_;
 };
 
 }  // namespace

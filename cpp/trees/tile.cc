@@ -15,7 +15,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // The vector form of KeyOf.
 template <class D>
-HWY_INLINE auto KeysOf(D d, hn::Vec<D> values, Key<hn::TFromD<D>> nan_key) {
+HWY_INLINE auto KeysOf(D, hn::Vec<D> values, Key<hn::TFromD<D>> nan_key) {
   const hn::RebindToSigned<D> di;
   const auto bits = hn::BitCast(di, values);
   const auto highest = hn::Set(di, kHighestKey<hn::TFromD<D>>);
@@ -93,15 +93,22 @@ void FillGroup(const Value* rows, size_t count, const Matrix& input,
   }
 }
 
+template <class K>
+void FlipSigns(K* keys, size_t count) {
+  const hn::CappedTag<K, kGroupRows> d;
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    hn::StoreU(hn::Xor(hn::LoadU(d, keys + i), hn::Set(d, hwy::LimitsMin<K>())), d, keys + i);
+  }
+}
+
 template <class Real>
 void Fill(const Matrix& input, std::span<const Column<Real>> columns, Key<Real>* tile,
-          size_t group_stride) {
-  input.Visit([&]<class Value>(const Value* values) HWY_ATTR {
-    if constexpr (std::is_same_v<Value, double> == std::is_same_v<Real, double>) {
-      for (size_t row = 0; row < input.rows; row += kGroupRows, tile += group_stride) {
-        FillGroup<Real>(values + ptrdiff_t(row) * input.row_stride,
-                        std::min(kGroupRows, input.rows - row), input, columns, tile);
-      }
+          size_t group_stride, bool as_unsigned) {
+  input.VisitAs<Real>([&](const auto* values) HWY_ATTR {
+    for (size_t row = 0; row < input.rows; row += kGroupRows, tile += group_stride) {
+      FillGroup<Real>(values + ptrdiff_t(row) * input.row_stride,
+                      std::min(kGroupRows, input.rows - row), input, columns, tile);
+      if (as_unsigned) FlipSigns(tile, columns.size() * kGroupRows);
     }
   });
 }
@@ -115,11 +122,20 @@ namespace ortboost::trees {
 template <class Real>
 void FillTile(const Matrix& input, std::span<const Column<Real>> columns, Key<Real>* tile,
               size_t group_stride) {
-  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Fill<Real>)(input, columns, tile, group_stride);
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Fill<Real>)(input, columns, tile, group_stride, false);
+}
+
+template <class Real>
+void FillUnsignedTile(const Matrix& input, std::span<const Column<Real>> columns,
+                      UnsignedKey<Real>* tile, size_t group_stride) {
+  auto* keys = reinterpret_cast<Key<Real>*>(tile);
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Fill<Real>)(input, columns, keys, group_stride, true);
 }
 
 template void FillTile(const Matrix&, std::span<const Column<float>>, int32_t*, size_t);
 template void FillTile(const Matrix&, std::span<const Column<double>>, int64_t*, size_t);
+template void FillUnsignedTile(const Matrix&, std::span<const Column<float>>, uint32_t*, size_t);
+template void FillUnsignedTile(const Matrix&, std::span<const Column<double>>, uint64_t*, size_t);
 
 }  // namespace ortboost::trees
 #endif

@@ -19,4 +19,9 @@ template <class Real>
 void FillTile(const Matrix& input, std::span<const Column<Real>> columns, Key<Real>* tile,
               size_t group_stride);
 
+// The same with unsigned keys.
+template <class Real>
+void FillUnsignedTile(const Matrix& input, std::span<const Column<Real>> columns,
+                      UnsignedKey<Real>* tile, size_t group_stride);
+
 }  // namespace ortboost::trees

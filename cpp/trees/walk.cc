@@ -1,226 +1,203 @@
 // Scalar on purpose: gathers are no faster than loads on the CPUs measured, and CMake keeps the
-// compiler from vectorising this file. It is compiled per target for BMI2's shifts.
+// compiler from vectorising this file.
 #include "trees/walk.h"
 
 #include <array>
-#include <utility>
 
-#include "simd/config.h"
 #include "trees/scratch.h"
 #include "trees/tile.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "trees/walk.cc"
-#include <hwy/foreach_target.h>
+namespace ortboost::trees {
+namespace {
 
-#include <hwy/highway.h>
+constexpr size_t kPaths = kGroupRows;
 
-HWY_BEFORE_NAMESPACE();
-namespace ortboost::trees::HWY_NAMESPACE {
-
-// A source gives the key of a row's column: At(row) finds the row, and the result is indexed.
-template <class Real>
-struct TileSource {
-  struct Row {
-    const Key<Real>* keys;
-    HWY_INLINE Key<Real> operator[](size_t column) const { return keys[column * kGroupRows]; }
-  };
-  HWY_INLINE Row At(size_t group, size_t lane) const {
-    return {tile + group * group_stride + lane};
-  }
-
-  const Key<Real>* tile;
-  size_t group_stride;
-};
-
+// The keys of one row that was not converted beforehand.
 template <class Real, class Value>
-struct InputSource {
-  struct Row {
-    const Value* values;
-    const Column<Real>* columns;
-    ptrdiff_t stride;
-    HWY_INLINE Key<Real> operator[](size_t column) const {
-      const auto value = static_cast<Real>(values[columns[column].feature * stride]);
-      const Key<Real> key = KeyOf(value, columns[column].nan_key), keep = -Key<Real>{column != 0};
-      return (key & keep) | (kLowestKey<Real> & ~keep);
-    }
-  };
-  HWY_INLINE Row At(size_t group, size_t lane) const {
-    const size_t row = std::min(group * kGroupRows + lane, input.rows - 1);
-    return {static_cast<const Value*>(input.data) + ptrdiff_t(row) * input.row_stride, columns,
-            input.column_stride};
+struct RawRow {
+  UnsignedKey<Real> operator[](size_t place) const {
+    const Column<Real>& column = columns[place / kGroupRows];
+    const auto value = static_cast<Real>(values[column.feature * stride]);
+    return Unsigned<Real>(KeyOf(value, column.nan_key)) & -UnsignedKey<Real>{place != 0};
   }
 
-  Matrix input;
+  const Value* values;
+  ptrdiff_t stride;
   const Column<Real>* columns;
 };
 
-template <class Real, class Link>
+// Takes kPaths paths from their roots to their leaves in lockstep, and writes their tokens.
+template <bool kUnrolled, class Node, class RootOf, class KeyAt, class Token>
+[[gnu::noinline]] void Descend(const Node* nodes, RootOf root_of, KeyAt key_at, size_t blind_steps,
+                               bool may_go_on, Token* tokens) {
+  std::array<size_t, kPaths> at;
+  const auto each = [](auto act) __attribute__((always_inline)) {
+    if constexpr (kUnrolled) {
+#pragma GCC unroll 16
+      for (size_t path = 0; path < kPaths; ++path) act(path);
+    } else {
+#pragma GCC unroll 1
+      for (size_t path = 0; path < kPaths; ++path) act(path);
+    }
+  };
+  const auto step = [&](size_t path) __attribute__((always_inline)) {
+    const size_t node = at[path];
+    at[path] = node + nodes[node].jump + (nodes[node].cut < key_at(path, nodes[node].place));
+  };
+  each([&](size_t path) { at[path] = root_of(path); });
+  for (; blind_steps > 0; --blind_steps) each(step);
+  while (may_go_on) {
+    decltype(Node::jump) jumps = 0;
+    each(step);
+    each([&](size_t path) { step(path), jumps |= nodes[at[path]].jump; });
+    may_go_on = jumps != 0;
+  }
+  each([&](size_t path) { tokens[path] = nodes[at[path]].cut; });
+}
+
+// Brings the next tree into the cache, a share with each group of rows. A path's misses depend on
+// each other, so they would cost their full latency.
+class Prefetcher {
+ public:
+  Prefetcher(std::span<const std::byte> tree, size_t rows) : rest_(tree) {
+    // With fewer rows, most of the tree is never visited.
+    if (tree.size() <= 8 * kLine * rows) share_ = (tree.size() / kLine * kPaths / rows + 1) * kLine;
+  }
+
+  void FetchShare() {
+    const size_t bytes = std::min(share_, rest_.size());
+    for (size_t i = 0; i < bytes; i += kLine) __builtin_prefetch(&rest_[i], 0, 2);
+    rest_ = rest_.subspan(bytes);
+  }
+
+ private:
+  static constexpr size_t kLine = 64;
+  std::span<const std::byte> rest_;
+  size_t share_ = 0;
+};
+
+template <class Real, class Node>
 class Walker {
  public:
-  Walker(const WalkPlan<Real>& plan, const WalkNode<Real, Link>* nodes,
-         const LeafTable<Real>& leaves, const WalkTask& task)
-      : plan_(plan),
-        leaves_(leaves),
-        task_(task),
-        stepper_{nodes, plan.column_bits, (Link{1} << plan.column_bits) - 1} {}
+  Walker(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Real>& leaves,
+         const WalkTask& task)
+      : plan_(plan), nodes_(nodes), leaves_(leaves), task_(task) {}
 
-  template <class Source>
-  HWY_NOINLINE void ByTree(const Source source, size_t rows, Totals<Real> totals) {
-    const Stepper stepper = stepper_;
-    for (size_t tree = task_.first_tree; tree < task_.last_tree; ++tree) {
-      const WalkTree& shape = plan_.trees[tree];
-      for (size_t group = 0; group * kGroupRows < rows; ++group) {
-        uint32_t* at = &at_[group * kGroupRows];
-        std::fill_n(at, kGroupRows, tree);
-        for (uint32_t step = shape.lockstep_depth; step > 0; --step) {
-#pragma GCC unroll 16
-          for (size_t lane = 0; lane < kGroupRows; ++lane) {
-            at[lane] = stepper.Step(at[lane], source.At(group, lane));
-          }
-        }
+  // `group_at` takes the first row of a group, and returns a function of a row in it and a place.
+  template <bool kConverted, class GroupAt>
+  void ByTree(GroupAt group_at, size_t rows, Totals<Real> totals) {
+    for (size_t index = task_.first_tree; index < task_.last_tree; ++index) {
+      const WalkTree& tree = plan_.trees[index];
+      Prefetcher next(index + 1 < task_.last_tree ? NodesOf(plan_.trees[index + 1]) : std::span<const std::byte>(), rows);
+      for (size_t first = 0; first < rows; first += kPaths) {
+        next.FetchShare();
+        Descend<kConverted>(
+            nodes_, [root = tree.root](size_t) { return root; }, group_at(first), tree.blind_steps,
+            tree.blind_steps < tree.size.depth, &tokens_[first]);
       }
-      if (shape.lockstep_depth < shape.size.depth) {
-        Drain(rows,
-              [&](size_t row) HWY_ATTR { return source.At(row / kGroupRows, row % kGroupRows); });
-      }
-      leaves_.AddRows(tree, Tokens(rows), rows, totals);
+      leaves_.AddRows(index, tokens_.data(), rows, totals);
     }
   }
 
   template <class Row>
-  HWY_NOINLINE void ByRow(const Row row, Totals<Real> totals) {
-    // Few enough that their paths stay in the first-level cache from one step to the next.
-    constexpr size_t kTrees = 128;
-    const Stepper stepper = stepper_;
-    for (size_t first = task_.first_tree; first < task_.last_tree; first += kTrees) {
-      const size_t count = std::min(kTrees, task_.last_tree - first);
-      size_t lockstep_total = 0, depth = 0;
-      for (size_t i = 0; i < count; ++i) {
-        at_[i] = first + i;
-        lockstep_total += plan_.trees[first + i].lockstep_depth;
-        depth = std::max<size_t>(depth, plan_.trees[first + i].size.depth);
+  void ByRow(Row row, Totals<Real> totals) {
+    for (size_t first = task_.first_tree; first < task_.last_tree; first += tokens_.size()) {
+      const std::span trees = std::span(plan_.trees).subspan(first, std::min(tokens_.size(), task_.last_tree - first));
+      for (size_t i = 0; i < trees.size(); i += kPaths) {
+        const WalkTree* group = &trees[i];
+        const size_t last = std::min(kPaths, trees.size() - i) - 1;
+        uint32_t blind_steps = 0, depth = 0;
+        for (size_t path = 0; path <= last; ++path) {
+          blind_steps = std::max(blind_steps, group[path].blind_steps);
+          depth = std::max(depth, group[path].size.depth);
+        }
+        Descend<std::is_pointer_v<Row>>(
+            nodes_, [=](size_t path) { return group[std::min(path, last)].root; },
+            [row](size_t, size_t place) { return row[place]; }, blind_steps, blind_steps < depth,
+            &tokens_[i]);
       }
-      const size_t lockstep_depth = (lockstep_total + count - 1) / count;
-      for (size_t step = 0; step < lockstep_depth; ++step) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < count; ++i) at_[i] = stepper.Step(at_[i], row);
-      }
-      if (lockstep_depth < depth) Drain(count, [&](size_t) HWY_ATTR { return row; });
-      leaves_.AddTrees(first, Tokens(count), count, totals);
+      leaves_.AddTrees(first, tokens_.data(), trees.size(), totals);
     }
   }
 
  private:
-  struct Stepper {
-    template <class Row>
-    HWY_INLINE uint32_t Step(uint32_t at, const Row& row) const {
-      const WalkNode<Real, Link>& node = nodes[at];
-      return uint32_t(node.link >> column_bits) + (row[node.link & column_mask] > node.cut);
-    }
-    HWY_INLINE bool IsSplit(uint32_t at) const { return nodes[at].link & column_mask; }
-
-    const WalkNode<Real, Link>* nodes;
-    int column_bits;
-    Link column_mask;
-  };
-
-  // Takes paths 0 to count - 1 to their leaves, dropping finished ones without a branch.
-  template <class RowOf>
-  HWY_INLINE void Drain(size_t count, RowOf row_of) {
-    const Stepper stepper = stepper_;
-    size_t pending = 0;
-    for (size_t path = 0; path < count; ++path) {
-      pending_[pending] = path;
-      pending += stepper.IsSplit(at_[path]);
-    }
-    while (pending > 0) {
-      const size_t before = std::exchange(pending, 0);
-      for (size_t i = 0; i < before; ++i) {
-        const uint16_t path = pending_[i];
-        const auto row = row_of(path);
-        at_[path] = stepper.Step(stepper.Step(at_[path], row), row);
-      }
-      for (size_t i = 0; i < before; ++i) {
-        const uint16_t path = pending_[i];
-        pending_[pending] = path;
-        pending += stepper.IsSplit(at_[path]);
-      }
-    }
-  }
-
-  HWY_INLINE const Token<Real>* Tokens(size_t count) {
-    const WalkNode<Real, Link>* nodes = stepper_.nodes;
-    for (size_t i = 0; i < count; ++i) tokens_[i] = nodes[at_[i]].cut;
-    return tokens_.data();
+  std::span<const std::byte> NodesOf(const WalkTree& tree) const {
+    return std::as_bytes(std::span(nodes_ + tree.root, tree.nodes));
   }
 
   const WalkPlan<Real>& plan_;
+  const Node* nodes_;
   const LeafTable<Real>& leaves_;
   const WalkTask& task_;
-  Stepper stepper_;
-  std::array<uint32_t, kMaxWalkRows> at_;
-  std::array<uint16_t, kMaxWalkRows> pending_;
   std::array<Token<Real>, kMaxWalkRows> tokens_;
 };
 
-template <class Real, class Link>
-void WalkNodes(const WalkPlan<Real>& plan, const WalkNode<Real, Link>* nodes,
-               const LeafTable<Real>& leaves, const WalkTask& task, const Matrix& input,
-               Totals<Real> totals, Scratch& scratch) {
-  Walker<Real, Link> walker(plan, nodes, leaves, task);
+template <class Real>
+UnsignedKey<Real>* ReserveTile(const WalkPlan<Real>& plan, size_t rows) {
+  thread_local Scratch scratch;
+  return scratch.Reserve<UnsignedKey<Real>>(TileSize(rows, plan.columns.size()));
+}
+
+template <class Real, class Node>
+void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Real>& leaves,
+               const WalkTask& task, const Matrix& input, Totals<Real> totals) {
+  Walker<Real, Node> walker(plan, nodes, leaves, task);
   const size_t columns = plan.columns.size();
   if (task.order == WalkOrder::kByTree && task.converts) {
-    auto* tile = scratch.Reserve<Key<Real>>(TileSize(input.rows, columns));
-    const size_t stride = columns * kGroupRows;
-    FillTile<Real>(input, std::span(plan.columns).subspan(1), tile + kGroupRows, stride);
-    for (size_t at = 0; at < TileSize(input.rows, columns); at += stride) {
-      std::fill_n(tile + at, kGroupRows, kLowestKey<Real>);
+    UnsignedKey<Real>* tile = ReserveTile(plan, input.rows);
+    FillUnsignedTile<Real>(input, std::span(plan.columns).subspan(1), tile + kGroupRows, columns * kGroupRows);
+    for (size_t first = 0; first < input.rows; first += kGroupRows) {
+      std::fill_n(tile + first * columns, kGroupRows, 0);
     }
-    return walker.ByTree(TileSource<Real>{tile, stride}, input.rows, totals);
+    const auto group_at = [=](size_t first) {
+      return [keys = tile + first * columns](size_t row, size_t place) { return (keys + place)[row]; };
+    };
+    return walker.template ByTree<true>(group_at, input.rows, totals);
   }
-  input.Visit([&]<class Value>(const Value*) HWY_ATTR {
-    if constexpr (std::is_same_v<Value, double> == std::is_same_v<Real, double>) {
-      const InputSource<Real, Value> source{input, plan.columns.data()};
-      if (task.order == WalkOrder::kByTree) return walker.ByTree(source, input.rows, totals);
-      for (size_t i = 0; i < input.rows; ++i) {
-        const auto row = source.At(0, i);
-        const Totals<Real> row_totals{&totals.At(i, 0), 0, totals.target_stride};
-        if (!task.converts) {
-          walker.ByRow(row, row_totals);
-          continue;
-        }
-        auto* keys = scratch.Reserve<Key<Real>>(columns);
-        for (size_t column = 0; column < columns; ++column) keys[column] = row[column];
-        walker.ByRow(keys, row_totals);
+
+  input.VisitAs<Real>([&]<class Value>(const Value* values) {
+    const auto row_at = [=, columns = plan.columns.data()](size_t row) {
+      const Value* first = values + ptrdiff_t(std::min(row, input.rows - 1)) * input.row_stride;
+      return RawRow<Real, Value>{first, input.column_stride, columns};
+    };
+    if (task.order == WalkOrder::kByTree) {
+      const auto group_at = [=](size_t first) {
+        return [=](size_t row, size_t place) { return row_at(first + row)[place]; };
+      };
+      return walker.template ByTree<false>(group_at, input.rows, totals);
+    }
+    UnsignedKey<Real>* keys = task.converts ? ReserveTile(plan, 1) : nullptr;
+    for (size_t i = 0; i < input.rows; ++i) {
+      const RawRow<Real, Value> row = row_at(i);
+      const Totals<Real> row_totals{&totals.At(i, 0), 0, totals.target_stride};
+      if (!keys) {
+        walker.ByRow(row, row_totals);
+        continue;
       }
+      for (size_t place = 0; place < columns * kGroupRows; place += kGroupRows) keys[place] = row[place];
+      walker.ByRow(keys, row_totals);
     }
   });
 }
 
-template <class Real>
-void WalkEitherWidth(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves,
-                     const WalkTask& task, const Matrix& input, Totals<Real> totals,
-                     Scratch& scratch) {
-  if (const auto* narrow = std::get_if<0>(&plan.nodes)) {
-    WalkNodes(plan, narrow->data(), leaves, task, input, totals, scratch);
-  } else {
-    WalkNodes(plan, std::get<1>(plan.nodes).data(), leaves, task, input, totals, scratch);
-  }
-}
-
-}  // namespace ortboost::trees::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace ortboost::trees {
+}  // namespace
 
 template <class Real>
 void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkTask& task,
           const Matrix& input, Totals<Real> totals) {
-  thread_local Scratch scratch;
-  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(WalkEitherWidth<Real>)(plan, leaves, task, input, totals,
-                                                           scratch);
+  if (const size_t rows = plan.TileRows(); task.converts && input.rows > rows) {
+    for (size_t first = 0; first < input.rows; first += rows) {
+      const Matrix part = input.Rows(first, std::min(rows, input.rows - first));
+      Walk(plan, leaves, task, part, {&totals.At(first, 0), totals.row_stride, totals.target_stride});
+    }
+    return;
+  }
+  if constexpr (std::is_same_v<Real, float>) {
+    if (const auto* narrow = std::get_if<0>(&plan.nodes)) {
+      return WalkNodes(plan, narrow->data(), leaves, task, input, totals);
+    }
+  }
+  WalkNodes(plan, std::get<1>(plan.nodes).data(), leaves, task, input, totals);
 }
 
 template void Walk(const WalkPlan<float>&, const LeafTable<float>&, const WalkTask&, const Matrix&,
@@ -229,4 +206,3 @@ template void Walk(const WalkPlan<double>&, const LeafTable<double>&, const Walk
                    const Matrix&, Totals<double>);
 
 }  // namespace ortboost::trees
-#endif

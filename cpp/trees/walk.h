@@ -6,31 +6,42 @@
 
 #include "trees/leaf_table.h"
 #include "trees/subtree.h"
+#include "trees/tile.h"
 
 namespace ortboost::trees {
 
-// A step goes to node `link >> column_bits`, or to the next one if the key in the column named by
-// the low bits is above `cut`. A leaf links to itself and reads column 0, whose key is the lowest,
-// so it stays put, and `cut` is free to hold its token.
-template <class Real, class Link>
+inline constexpr size_t kMaxWalkRows = 2048;
+
+// A step moves `jump` nodes on, and one more if the row's key is above `cut`. With unsigned keys and
+// a field for each number, that is three loads, a compare and an add with carry. A leaf has no jump
+// and reads column 0, whose key is 0, so it stays put, and `cut` is free to hold its token.
+template <class Real, class Index>
 struct WalkNode {
-  Key<Real> cut;
-  Link link;
+  UnsignedKey<Real> cut;
+  Index place;  // Of the column, in a group of a tile.
+  Index jump;
 };
 
 struct WalkTree {
+  uint32_t root, nodes;  // The tree's own nodes follow its root.
   Subtree size;
-  uint32_t lockstep_depth;  // Steps that all rows take, before finished ones are set aside.
+  uint32_t blind_steps;  // Taken before anyone looks whether all paths have ended.
 };
 
 template <class Real>
 struct WalkPlan {
+  using NarrowNode = WalkNode<Real, uint16_t>;
+  using WideNode = WalkNode<Real, uint32_t>;
+
   WalkPlan(const Forest& forest, const LeafTable<Real>& leaves);
 
-  // Node t is the root of tree t. Links are 32 bits wherever they fit.
-  std::variant<std::vector<WalkNode<Real, Token<Real>>>, std::vector<WalkNode<Real, uint64_t>>>
-      nodes;
-  int column_bits = 0;
+  // The rows whose keys stay in the second-level cache while every tree passes over them.
+  size_t TileRows() const {
+    constexpr size_t kTileBytes = 256 << 10;
+    return std::bit_floor(std::clamp(kTileBytes / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
+  }
+
+  std::variant<std::vector<NarrowNode>, std::vector<WideNode>> nodes;
   std::vector<Column<Real>> columns;
   std::vector<WalkTree> trees;
 };
@@ -46,8 +57,6 @@ struct WalkTask {
   // Whether to turn the rows into keys beforehand. It does not pay if most are never read.
   bool converts;
 };
-
-inline constexpr size_t kMaxWalkRows = 2048;
 
 template <class Real>
 void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkTask& task,

@@ -1,65 +1,93 @@
 #include <algorithm>
+#include <optional>
 
 #include "core/error.h"
+#include "trees/tile.h"
 #include "trees/walk.h"
 
 namespace ortboost::trees {
 namespace {
 
+size_t ColumnSlot(const Split& split) { return 2 * size_t{split.feature} + PrefersHighNan(split); }
+
 // A split has one cut in the common case, and becomes a binary search over its cuts otherwise.
-template <class Real, class Link>
+// Slots are handed out backwards, which puts parents before their children.
+template <class Real, class Index>
 class NodeWriter {
  public:
-  using Node = WalkNode<Real, Link>;
+  using Node = WalkNode<Real, Index>;
 
-  NodeWriter(const Forest& forest, const LeafTable<Real>& leaves, int column_bits, size_t count)
-      : forest_(forest), leaves_(leaves), column_bits_(column_bits), nodes_(count), free_(count) {
+  NodeWriter(const Forest& forest, const LeafTable<Real>& leaves, size_t count)
+      : forest_(forest), leaves_(leaves), nodes_(count), free_(count) {
     heads_.reserve(forest.splits.size());
   }
 
-  void AddSplit(const Cuts<Real>& cuts, uint32_t column) {
-    heads_.push_back(Search(cuts, column, 0, cuts.cuts().size()));
-  }
-
-  std::vector<Node> AddRoots() && {
-    for (size_t tree = 0; tree < forest_.roots.size(); ++tree) Place(tree, forest_.roots[tree]);
+  // Fills in the trees' roots. Returns nothing if a number is too large for Index.
+  std::optional<std::vector<Node>> Write(std::span<const uint32_t> column_of,
+                                         std::span<WalkTree> trees) && {
+    for (size_t tree = 0; tree < trees.size() && fits_; ++tree) {
+      const size_t end = free_;
+      // A root directly before its tree's other nodes needs no long jump.
+      while (std::ssize(heads_) <= forest_.roots[tree]) {
+        const Split& split = forest_.splits[heads_.size()];
+        cuts_.Assign(forest_, split, EndKey<Real>(PrefersHighNan(split)));
+        heads_.push_back(Search(column_of[ColumnSlot(split)], 0, cuts_.cuts().size()));
+      }
+      trees[tree].root = --free_;
+      trees[tree].nodes = end - free_;
+      Place(free_, forest_.roots[tree]);
+    }
+    if (!fits_) return std::nullopt;
     return std::move(nodes_);
   }
 
  private:
+  // A node that has no slot yet.
+  struct Head {
+    Key<Real> cut;
+    uint32_t column, children;
+  };
+
   // The node that tells apart keys above `low` to `high` of the cuts. It recurses on halves of
   // one split's cuts, never on the tree.
-  Node Search(const Cuts<Real>& cuts, uint32_t column, size_t low, size_t high) {
-    const size_t middle = (low + high) / 2, pair = free_ -= 2;
-    const auto fill = [&](size_t slot, size_t from, size_t to) {
-      if (from == to) return Place(slot, from % 2 ? cuts.odd() : cuts.even());
-      nodes_[slot] = Search(cuts, column, from, to);
+  Head Search(uint32_t column, size_t low, size_t high) {
+    const size_t middle = (low + high) / 2;
+    const auto half = [&](size_t from, size_t to) {
+      return from == to ? std::nullopt : std::optional(Search(column, from, to));
     };
-    fill(pair, low, middle);
-    fill(pair + 1, middle + 1, high);
-    return {cuts.cuts()[middle], Link(pair) << column_bits_ | column};
+    const std::optional<Head> below = half(low, middle), above = half(middle + 1, high);
+    const auto child = [&](size_t passed) { return passed % 2 ? cuts_.odd() : cuts_.even(); };
+    free_ -= 2;
+    below ? Place(free_, *below) : Place(free_, child(low));
+    above ? Place(free_ + 1, *above) : Place(free_ + 1, child(high));
+    return {cuts_.cuts()[middle], column, uint32_t(free_)};
   }
 
   // A shared subtree costs a copy of its first node only.
   void Place(size_t slot, NodeRef node) {
-    nodes_[slot] = IsLeaf(node) ? Node{Key<Real>(leaves_.TokenOf(forest_, node)),
-                                       Link(Link(slot) << column_bits_)}
-                                : heads_[node];
+    if (!IsLeaf(node)) return Place(slot, heads_[node]);
+    nodes_[slot] = {leaves_.TokenOf(forest_, node), 0, 0};
+  }
+
+  void Place(size_t slot, const Head& head) {
+    const size_t place = head.column * kGroupRows, jump = head.children - slot;
+    fits_ &= std::max(place, jump) <= std::numeric_limits<Index>::max();
+    nodes_[slot] = {Unsigned<Real>(head.cut), Index(place), Index(jump)};
   }
 
   const Forest& forest_;
   const LeafTable<Real>& leaves_;
-  int column_bits_;
-  std::vector<Node> nodes_, heads_;
-  size_t free_;  // Slots are handed out backwards, which puts parents before their children.
+  Cuts<Real> cuts_;
+  std::vector<Node> nodes_;
+  std::vector<Head> heads_;
+  size_t free_;
+  bool fits_ = true;
 };
 
-size_t ColumnSlot(const Split& split) { return 2 * size_t{split.feature} + PrefersHighNan(split); }
-
 WalkTree Describe(const Subtree& size) {
-  // Setting rows aside costs about as much as three steps.
+  // The longest of a group's paths is nearly always beyond the mean.
   const auto typical = static_cast<uint32_t>(size.mean_depth);
-  return {size, size.depth <= typical + 3 ? size.depth : typical};
+  return {0, 0, size, size.depth <= typical + 2 ? size.depth : typical};
 }
 
 }  // namespace
@@ -73,14 +101,15 @@ WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable<Real>& leaves) {
   size_t count = forest.roots.size();
   for (size_t i = 0; i < forest.splits.size(); ++i) {
     const Split& split = forest.splits[i];
-    cuts.Assign(forest, split, PrefersHighNan(split));
+    cuts.Assign(forest, split, EndKey<Real>(PrefersHighNan(split)));
     count += 2 * cuts.cuts().size();
     column_of[ColumnSlot(split)] = 1;
     subtrees[i] = Subtree::Join(subtree(split.if_true), subtree(split.if_false),
                                 std::bit_width(cuts.cuts().size()));
   }
-  Require(count <= UINT32_MAX, "the forest has too many comparisons");
+  Require(count <= 4 * kMaxNodes, "the forest has more than ", 2 * kMaxNodes, " comparisons");
   for (const NodeRef root : forest.roots) trees.push_back(Describe(subtree(root)));
+  subtrees = std::vector<Subtree>();
 
   // Adjacent features stay adjacent, which FillTile converts fastest.
   columns.push_back({0, kLowestKey<Real>});
@@ -88,24 +117,18 @@ WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable<Real>& leaves) {
     for (size_t slot = high_nan; slot < column_of.size(); slot += 2) {
       if (!column_of[slot]) continue;
       column_of[slot] = columns.size();
-      columns.push_back({uint32_t(slot / 2), high_nan ? kHighestKey<Real> : kLowestKey<Real>});
+      columns.push_back({uint32_t(slot / 2), EndKey<Real>(high_nan)});
     }
   }
-  column_bits = static_cast<int>(std::bit_width(columns.size() - 1));
 
-  const auto write = [&]<class Link>(Link) {
-    NodeWriter<Real, Link> writer(forest, leaves, column_bits, count);
-    for (const Split& split : forest.splits) {
-      cuts.Assign(forest, split, PrefersHighNan(split));
-      writer.AddSplit(cuts, column_of[ColumnSlot(split)]);
+  if constexpr (sizeof(NarrowNode) < sizeof(WideNode)) {
+    if (auto narrow = NodeWriter<Real, uint16_t>(forest, leaves, count).Write(column_of, trees)) {
+      nodes = *std::move(narrow);
+      return;
     }
-    return std::move(writer).AddRoots();
-  };
-  if (std::bit_width(count) + column_bits <= 8 * sizeof(Token<Real>)) {
-    nodes.template emplace<0>(write(Token<Real>{}));
-  } else {
-    nodes.template emplace<1>(write(uint64_t{}));
   }
+  auto wide = NodeWriter<Real, uint32_t>(forest, leaves, count).Write(column_of, trees);
+  if (wide) nodes = *std::move(wide);  // The limits on features and comparisons make it fit.
 }
 
 template struct WalkPlan<float>;
