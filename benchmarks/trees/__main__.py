@@ -1,8 +1,9 @@
 """Print Markdown tables of ortboost's tree operator against stock ONNX Runtime."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -16,17 +17,20 @@ from benchmarks.trees import shapes
 from benchmarks.trees.loading import cost_of_opening, with_trees_repeated
 from ortboost.passes.zipmap import drop_zipmaps
 from ortboost.pipeline.comparison import compare
-from ortboost.pipeline.measure import fresh_batches, time_in_turns, time_runners
-from ortboost.pipeline.runtime import Feeds, Runner
+from ortboost.pipeline.measure import Timing, fresh_batches, time_in_turns
+from ortboost.pipeline.runtime import Feeds, Runner, session_options
 from ortboost.pipeline.units import format_quantity
 from ortboost.pipeline.user_data import read_samples
 
 WORKLOADS = ("xgb", "xgb_multi", "lgb", "lgb_cat", "cat", "rf", "rfc", "iforest")
 BATCHES = (1, 10, 100, 1_000, 10_000)
 
+Call = Callable[[Feeds], object]
+
 
 class Part(StrEnum):
     BATCHES = "batches"
+    ONE_ROW = "one-row"
     MILLION = "million"
     THREADS = "threads"
     LOADING = "loading"
@@ -40,11 +44,17 @@ class Contest:
         drop_zipmaps(original := onnx.load(folder / f"{name}.onnx"))
         self.rewritten = ortboost.rewrite(original)
         self.samples = read_samples(original, folder / f"{name}.npy")
-        self.stock, self.ours = Runner(original, name), Runner(self.rewritten, name)
+        self.run_stock = partial(Runner(original, name).session.run, None)
+        self.run_ours = self.on_threads(1)
         for rows in BATCHES:
             feeds = self.samples.batch(0, rows)
-            difference = compare(self.stock.outputs(feeds), self.ours.outputs(feeds))
+            difference = compare({"": self.run_stock(feeds)}, {"": self.run_ours(feeds)})
             assert difference.rows == 0, f"{name}: {difference}"
+
+    def on_threads(self, threads: int) -> Call:
+        return partial(
+            ortboost.InferenceSession(self.rewritten, session_options(threads)).run, None
+        )
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -58,37 +68,47 @@ def seconds(value: float) -> str:
     return format_quantity(value, "s")
 
 
+def gain(stock: Timing, ours: Timing) -> str:
+    return f"**{stock.seconds / ours.seconds:.1f}x** {seconds(ours.seconds)}"
+
+
 def batches(folder: Path, name: str) -> list[str]:
     contest = Contest(folder, name)
     cells, spreads = [], []
     for rows in BATCHES:
-        stock, ours = time_runners([contest.stock, contest.ours], contest.samples, rows, 1.0)
-        cells.append(f"**{stock.seconds / ours.seconds:.1f}x** {seconds(ours.seconds)}")
+        calls = [contest.run_stock, contest.run_ours]
+        stock, ours = time_in_turns(calls, fresh_batches(contest.samples, rows), 1.0)
+        cells.append(gain(stock, ours))
         spreads += [stock.spread, ours.spread]
-    forest = ortboost.Forest(contest.rewritten)
-    rows = [x for feeds in fresh_batches(contest.samples, 1) for x in feeds.values()]
-    (direct,) = time_in_turns([forest.predict], rows, 0.3)
-    return [f"`{name}`", *cells, f"{max(spreads):.0%}", seconds(direct.seconds)]
+    return [f"`{name}`", *cells, f"{max(spreads):.0%}"]
+
+
+def one_row(folder: Path, name: str) -> list[str]:
+    contest = Contest(folder, name)
+    forest, (key,) = ortboost.Forest(contest.rewritten), contest.samples.arrays
+    plain = partial(Runner(contest.rewritten, name).session.run, None)
+    calls = [contest.run_stock, plain, contest.run_ours, lambda feeds: forest.predict(feeds[key])]
+    stock, *others = time_in_turns(calls, fresh_batches(contest.samples, 1), 2.0)
+    return [f"`{name}`", seconds(stock.seconds), *(gain(stock, other) for other in others)]
 
 
 def million(folder: Path, name: str) -> list[str]:
-    def once(runner: Runner, feeds: Feeds) -> float:
+    def once(call: Call) -> float:
         start = time.perf_counter()
-        runner.outputs(feeds)
+        call(feeds)
         return time.perf_counter() - start
 
     contest = Contest(folder, name)
     feeds = contest.samples.batch(0, 1_000_000)
-    stock, ours = once(contest.stock, feeds), once(contest.ours, feeds)
+    stock, ours = once(contest.run_stock), once(contest.run_ours)
     return [f"`{name}`", seconds(stock), seconds(ours), f"**{stock / ours:.1f}x**"]
 
 
 def threads(folder: Path, name: str) -> list[str]:
     contest = Contest(folder, name)
-    runners = [contest.ours, Runner(contest.rewritten, name, threads=2)]
-    one, two = time_runners(runners, contest.samples, 100_000, 3.0)
-    gain = f"**{one.seconds / two.seconds:.2f}x**"
-    return [f"`{name}`", seconds(one.seconds), seconds(two.seconds), gain]
+    calls = [contest.run_ours, contest.on_threads(2)]
+    one, two = time_in_turns(calls, [contest.samples.batch(0, 100_000)], 3.0)
+    return [f"`{name}`", seconds(one.seconds), gain(one, two)]
 
 
 def loading(folder: Path, names: Sequence[str], scratch: Path) -> Iterator[list[str]]:
@@ -121,13 +141,16 @@ def main(
     parts = part or list(Part)
     if Part.BATCHES in parts:
         sizes = [f"{rows:,} row{'s' * (rows > 1)}" for rows in BATCHES]
-        header = ["Model", *sizes, "Spread", "`Forest`, 1 row"]
+        header = ["Model", *sizes, "Spread"]
         print_table(header, (batches(folder, name) for name in names))
+    if Part.ONE_ROW in parts:
+        header = ["One row", "Stock", "`register`", "`InferenceSession`", "`Forest`"]
+        print_table(header, (one_row(folder, name) for name in standard))
     if Part.MILLION in parts:
         header = ["1,000,000 rows", "Stock", "ortboost", "Gain"]
         print_table(header, (million(folder, name) for name in standard))
     if Part.THREADS in parts:
-        header = ["100,000 rows", "1 thread", "2 threads", "Gain"]
+        header = ["100,000 rows", "1 thread", "2 threads"]
         print_table(header, (threads(folder, name) for name in standard))
     if Part.LOADING in parts:
         ways = ["Stock", "Rewritten file", "On the fly"]

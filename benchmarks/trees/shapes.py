@@ -36,7 +36,9 @@ def ten_classes() -> Trained:
     from catboost import CatBoostClassifier
     from sklearn.datasets import make_classification
 
-    x, y = make_classification(5_000 + TEST_ROWS, 30, n_informative=12, n_classes=10, random_state=0)
+    x, y = make_classification(
+        5_000 + TEST_ROWS, 30, n_informative=12, n_classes=10, random_state=0
+    )
     estimator = CatBoostClassifier(200, verbose=0, random_seed=0, allow_writing_files=False)
     return fit(estimator, x.astype(np.float32), y)
 

@@ -33,7 +33,9 @@ Cost SweptTreeCost(TreeForm form, double leaves, const LeafTable<Real>& table) {
 
 template <class Real>
 Cost SweepCost(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves) {
-  Cost cost{6.0 * double(plan.cut_count + plan.derived.size()) + 2.0 * double(plan.derived.items.size()), 0};
+  Cost cost{
+      6.0 * double(plan.cut_count + plan.derived.size()) + 2.0 * double(plan.derived.items.size()),
+      0};
   for (const CutSearch& search : plan.searches) cost.per_row += 5 + 3 * search.wide_levels;
   for (const SweepTree& tree : plan.trees) {
     const Cost added = SweptTreeCost(tree.form, tree.leaves, leaves);

@@ -104,8 +104,9 @@ void AddPermuted(const uint32_t* weights, const uint8_t* numbers, size_t rows, f
         planes[byte] = hn::TwoTablesLookupLanes(d, table[0], table[1], index);
       }
       if constexpr (kTables == 4) {
-        planes[byte] = hn::IfThenElse(hn::TestBit(number, hn::Set(d, 2 * kVecBytes)),
-                                      hn::TwoTablesLookupLanes(d, table[2], table[3], index), planes[byte]);
+        planes[byte] =
+            hn::IfThenElse(hn::TestBit(number, hn::Set(d, 2 * kVecBytes)),
+                           hn::TwoTablesLookupLanes(d, table[2], table[3], index), planes[byte]);
       }
     }
     AddWeights(planes, sums + row);
@@ -117,8 +118,9 @@ template <class Use>
 HWY_INLINE void EachNumber(const uint8_t* low, const uint8_t* high, size_t rows, Use use) {
   const Bytes d;
   for (size_t first = 0; first < rows; first += kVecBytes) {
-    const ByteVec planes[4] = {hn::Load(d, low + first), high ? hn::Load(d, high + first) : hn::Zero(d),
-                               hn::Zero(d), hn::Zero(d)};
+    const ByteVec planes[4] = {hn::Load(d, low + first),
+                               high ? hn::Load(d, high + first) : hn::Zero(d), hn::Zero(d),
+                               hn::Zero(d)};
     Widen(planes, [&](size_t row, auto words) HWY_ATTR {
       use(first + row, hn::BitCast(hn::Repartition<int32_t, Bytes>(), words));
     });
@@ -131,8 +133,10 @@ HWY_INLINE void AddFloats(const SweepPlan<Real>& plan, const SweepTree& tree, co
                           const uint8_t* high, size_t rows, float* sums) {
   const uint32_t* weights = &plan.tokens[tree.first_token];
   if constexpr (kHasPermute && std::is_same_v<Real, float>) {
-    static constexpr std::array kByTables = {AddPermuted<1>, AddPermuted<2>, AddPermuted<4>, AddPermuted<4>};
-    if (tree.leaves <= 4 * kVecBytes) return kByTables[(tree.leaves - 1) / kVecBytes](weights, low, rows, sums);
+    static constexpr std::array kByTables = {AddPermuted<1>, AddPermuted<2>, AddPermuted<4>,
+                                             AddPermuted<4>};
+    if (tree.leaves <= 4 * kVecBytes)
+      return kByTables[(tree.leaves - 1) / kVecBytes](weights, low, rows, sums);
   } else if constexpr (kHasShuffle && std::is_same_v<Real, float>) {
     static constexpr std::array kByChunks = {AddShuffled<1>, AddShuffled<2>, AddShuffled<3>,
                                              AddShuffled<4>, AddShuffled<5>, AddShuffled<6>,
@@ -160,7 +164,8 @@ HWY_INLINE void LookUp(const SweepPlan<Real>& plan, size_t index, const LeafTabl
   if (high) Transpose(bits + 8, high);
   if constexpr (std::is_same_v<Real, float>) {
     if (leaves.HasFloatWeights()) {
-      return AddFloats(plan, tree, low, high, rows, &totals.At(0, leaves.tree_targets[plan.first_tree + index]));
+      return AddFloats(plan, tree, low, high, rows,
+                       &totals.At(0, leaves.tree_targets[plan.first_tree + index]));
     }
   }
 

@@ -69,8 +69,7 @@ class PackedPredictor final : public Predictor {
       if (stage.sweep) max_block_rows_ = kSweepRows;
     }
     const size_t totals_rows = kTotalsBytes / (leaves_.width * sizeof(Real));
-    if (totals_rows < max_block_rows_)
-      max_block_rows_ = totals_rows < 64 ? 1 : std::bit_floor(totals_rows);
+    max_block_rows_ = std::min(max_block_rows_, totals_rows < 64 ? 1 : std::bit_floor(totals_rows));
   }
 
  private:
@@ -100,35 +99,35 @@ class PackedPredictor final : public Predictor {
       if (sweeps) tests.Add(forest.roots[tree]);
     }
     if (!sweeps) return stage;
-    stage.sweep_cost = SweepCost(stage.sweep.emplace(forest, leaves_, first, stage.last_tree), leaves_);
+    stage.sweep_cost =
+        SweepCost(stage.sweep.emplace(forest, leaves_, first, stage.last_tree), leaves_);
     if (!Sweeps(stage, kSweepRows)) stage.sweep.reset();
     return stage;
   }
 
-  Cost CheaperWalk(double steps, bool& converts) const {
-    const Cost converted = WalkCost(steps, walk_.columns.size(), true);
-    const Cost unconverted = WalkCost(steps, walk_.columns.size(), false);
-    converts = converted.per_row < unconverted.per_row;
-    return converts ? converted : unconverted;
-  }
-
   bool Sweeps(const Stage& stage, size_t rows) const {
     if (!stage.sweep || rows == 1) return false;
-    bool converts = false;
+    const auto walk = [&](bool converts) {
+      return WalkCost(stage.walk_steps, walk_.columns.size(), converts).Of(rows);
+    };
     return method_ == Method::kSweep ||
-           stage.sweep_cost.Of(rows) < CheaperWalk(stage.walk_steps, converts).Of(rows);
+           stage.sweep_cost.Of(rows) < std::min(walk(true), walk(false));
   }
 
   WalkTask PlanWalk(size_t first_tree, size_t last_tree, double steps, size_t rows) const {
-    WalkTask task{first_tree, last_tree, WalkOrder::kByTree, true};
-    if (method_ == Method::kAutomatic || method_ == Method::kSweep) {
-      CheaperWalk(steps, task.converts);
-      if (rows < kGroupRows) task.order = WalkOrder::kByRow;
+    if (method_ >= Method::kWalkByRow) {
+      const bool by_row = method_ == Method::kWalkByRow || method_ == Method::kWalkByRowUnconverted;
+      return {first_tree, last_tree, by_row ? WalkOrder::kByRow : WalkOrder::kByTree,
+              method_ < Method::kWalkByRowUnconverted};
     }
-    if (method_ == Method::kWalkByRow || method_ == Method::kWalkByRowUnconverted)
-      task.order = WalkOrder::kByRow;
-    if (method_ >= Method::kWalkByRowUnconverted) task.converts = false;
-    return task;
+    // Whichever of rows and trees fills a group better. Converting for a walk by tree always does
+    // a whole group.
+    const bool by_row = rows < kGroupRows * 3 / 4 && rows < last_tree - first_tree;
+    const size_t columns =
+        walk_.columns.size() * (by_row || rows >= kGroupRows ? 1 : kGroupRows / rows);
+    const bool converts =
+        WalkCost(steps, columns, true).per_row < WalkCost(steps, columns, false).per_row;
+    return {first_tree, last_tree, by_row ? WalkOrder::kByRow : WalkOrder::kByTree, converts};
   }
 
   void PredictBlock(const Matrix& block, size_t first_row, const Outputs& outputs) const {
@@ -142,8 +141,9 @@ class PackedPredictor final : public Predictor {
       }
       const size_t first_tree = stage->first_tree;
       double steps = 0;
-      for (; stage != stages_.end() && !Sweeps(*stage, block.rows); ++stage)
+      for (; stage != stages_.end() && !Sweeps(*stage, block.rows); ++stage) {
         steps += stage->walk_steps;
+      }
       Walk(walk_, leaves_, PlanWalk(first_tree, std::prev(stage)->last_tree, steps, block.rows),
            block, totals);
     }

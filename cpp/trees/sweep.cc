@@ -78,8 +78,12 @@ void NumberComplete(const uint32_t* tests, const RowMask* masks, RowMask* bits) 
 template <class Real>
 HWY_INLINE void SweepTreeAt(const SweepPlan<Real>& plan, size_t index, const RowMask* masks,
                             RowMask* reached, RowMask* bits) {
-  static constexpr std::array kByLevels = {NumberComplete<2>, NumberComplete<3>, NumberComplete<4>,
-                                           NumberComplete<5>, NumberComplete<6>, NumberComplete<7>,
+  static constexpr std::array kByLevels = {NumberComplete<2>,
+                                           NumberComplete<3>,
+                                           NumberComplete<4>,
+                                           NumberComplete<5>,
+                                           NumberComplete<6>,
+                                           NumberComplete<7>,
                                            NumberComplete<kMaxCompleteLevels>};
   const SweepTree& tree = plan.trees[index];
   const std::span<const uint32_t> tests = plan.tests[index];

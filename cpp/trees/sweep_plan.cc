@@ -78,7 +78,9 @@ class SweepPlanner {
   // LightGBM treats NaN as 0 where it saw none in training. Otherwise NaN goes to the end that most
   // splits prefer, and the others get a derived mask.
   Key<Real> ChooseNanKey(std::span<const NodeRef> splits) {
-    const auto suits_zero = [&](NodeRef node) { return cuts_.Suits(forest_, forest_.splits[node], 0); };
+    const auto suits_zero = [&](NodeRef node) {
+      return cuts_.Suits(forest_, forest_.splits[node], 0);
+    };
     if (std::ranges::all_of(splits, suits_zero)) return 0;
     const auto prefers_high = [&](NodeRef node) { return PrefersHighNan(forest_.splits[node]); };
     return EndKey<Real>(2 * std::ranges::count_if(splits, prefers_high) > std::ssize(splits));
@@ -149,7 +151,8 @@ class SweepPlanner {
   // A member's mask is older than the sets that use it, and no longer.
   void ListDerived() {
     std::vector<std::pair<MaskList, uint32_t>> entries(derived_.begin(), derived_.end());
-    std::ranges::sort(entries, {}, [](const auto& e) { return std::pair(e.first.size(), e.second); });
+    std::ranges::sort(entries, {},
+                      [](const auto& e) { return std::pair(e.first.size(), e.second); });
     for (const auto& [masks, index] : entries) {
       plan_.derived.items.push_back(index);
       plan_.derived.items.insert(plan_.derived.items.end(), masks.begin(), masks.end());
@@ -234,16 +237,19 @@ class SweepPlanner {
     const auto cost = [&](TreeForm form, size_t leaves) {
       return SweptTreeCost(form, double(leaves), leaves_).Of(kSweepRows);
     };
-    const bool pads = cost(TreeForm::kComplete, 1 << root.levels) < cost(TreeForm::kLopsided, root.leaves);
+    const bool pads =
+        cost(TreeForm::kComplete, 1 << root.levels) < cost(TreeForm::kLopsided, root.leaves);
     return pads ? TreeForm::kComplete : TreeForm::kLopsided;
   }
 
   void AddTree(const Unfolded& tree) {
     const TreeForm form = FormOf(tree);
-    const std::vector<NodeRef> leaves = form == TreeForm::kLopsided ? AddSteps(tree) : AddLevels(tree, form);
+    const std::vector<NodeRef> leaves =
+        form == TreeForm::kLopsided ? AddSteps(tree) : AddLevels(tree, form);
     plan_.steps.Close();
     plan_.tests.Close();
-    plan_.trees.push_back({uint32_t(leaves.size()), form, uint32_t(plan_.tokens.size()), uint32_t(plan_.chunks.size())});
+    plan_.trees.push_back({uint32_t(leaves.size()), form, uint32_t(plan_.tokens.size()),
+                           uint32_t(plan_.chunks.size())});
     for (const NodeRef leaf : leaves) plan_.tokens.push_back(leaves_.TokenOf(forest_, leaf));
     if (leaves_.HasFloatWeights() && leaves.size() <= kMaxShuffledLeaves) {
       AddChunks(std::span(plan_.tokens).last(leaves.size()));

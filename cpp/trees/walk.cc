@@ -26,18 +26,29 @@ struct RawRow {
   const Column<Real>* columns;
 };
 
-// Takes kPaths paths from their roots to their leaves in lockstep, and writes their tokens.
+// What a group of paths needs to know of its trees.
+struct Depths {
+  uint32_t blind = 0, full = 0;
+
+  void Add(const WalkTree& tree) {
+    blind = std::max(blind, tree.blind_steps);
+    full = std::max(full, tree.size.depth);
+  }
+};
+
+// Takes up to kPaths paths from their roots to their leaves in lockstep, and writes their tokens.
+// If kUnrolled, there are exactly kPaths, and most stay in registers.
 template <bool kUnrolled, class Node, class RootOf, class KeyAt, class Token>
-[[gnu::noinline]] void Descend(const Node* nodes, RootOf root_of, KeyAt key_at, size_t blind_steps,
-                               bool may_go_on, Token* tokens) {
+[[gnu::noinline]] void Descend(const Node* nodes, size_t paths, RootOf root_of, KeyAt key_at,
+                               Depths depths, Token* tokens) {
   std::array<size_t, kPaths> at;
-  const auto each = [](auto act) __attribute__((always_inline)) {
+  const auto each = [paths](auto act) __attribute__((always_inline)) {
     if constexpr (kUnrolled) {
 #pragma GCC unroll 16
       for (size_t path = 0; path < kPaths; ++path) act(path);
     } else {
 #pragma GCC unroll 1
-      for (size_t path = 0; path < kPaths; ++path) act(path);
+      for (size_t path = 0; path < paths; ++path) act(path);
     }
   };
   const auto step = [&](size_t path) __attribute__((always_inline)) {
@@ -45,8 +56,8 @@ template <bool kUnrolled, class Node, class RootOf, class KeyAt, class Token>
     at[path] = node + nodes[node].jump + (nodes[node].cut < key_at(path, nodes[node].place));
   };
   each([&](size_t path) { at[path] = root_of(path); });
-  for (; blind_steps > 0; --blind_steps) each(step);
-  while (may_go_on) {
+  for (size_t left = depths.blind; left > 0; --left) each(step);
+  for (bool may_go_on = depths.blind < depths.full; may_go_on;) {
     decltype(Node::jump) jumps = 0;
     each(step);
     each([&](size_t path) { step(path), jumps |= nodes[at[path]].jump; });
@@ -88,12 +99,14 @@ class Walker {
   void ByTree(GroupAt group_at, size_t rows, Totals<Real> totals) {
     for (size_t index = task_.first_tree; index < task_.last_tree; ++index) {
       const WalkTree& tree = plan_.trees[index];
-      Prefetcher next(index + 1 < task_.last_tree ? NodesOf(plan_.trees[index + 1]) : std::span<const std::byte>(), rows);
+      Prefetcher next(index + 1 < task_.last_tree ? NodesOf(plan_.trees[index + 1])
+                                                  : std::span<const std::byte>(),
+                      rows);
       for (size_t first = 0; first < rows; first += kPaths) {
         next.FetchShare();
-        Descend<kConverted>(
-            nodes_, [root = tree.root](size_t) { return root; }, group_at(first), tree.blind_steps,
-            tree.blind_steps < tree.size.depth, &tokens_[first]);
+        Group<kConverted>(
+            std::min(kPaths, rows - first), [root = tree.root](size_t) { return root; },
+            group_at(first), {tree.blind_steps, tree.size.depth}, first);
       }
       leaves_.AddRows(index, tokens_.data(), rows, totals);
     }
@@ -102,25 +115,32 @@ class Walker {
   template <class Row>
   void ByRow(Row row, Totals<Real> totals) {
     for (size_t first = task_.first_tree; first < task_.last_tree; first += tokens_.size()) {
-      const std::span trees = std::span(plan_.trees).subspan(first, std::min(tokens_.size(), task_.last_tree - first));
+      const std::span trees =
+          std::span(plan_.trees).subspan(first, std::min(tokens_.size(), task_.last_tree - first));
       for (size_t i = 0; i < trees.size(); i += kPaths) {
         const WalkTree* group = &trees[i];
-        const size_t last = std::min(kPaths, trees.size() - i) - 1;
-        uint32_t blind_steps = 0, depth = 0;
-        for (size_t path = 0; path <= last; ++path) {
-          blind_steps = std::max(blind_steps, group[path].blind_steps);
-          depth = std::max(depth, group[path].size.depth);
-        }
-        Descend<std::is_pointer_v<Row>>(
-            nodes_, [=](size_t path) { return group[std::min(path, last)].root; },
-            [row](size_t, size_t place) { return row[place]; }, blind_steps, blind_steps < depth,
-            &tokens_[i]);
+        const size_t paths = std::min(kPaths, trees.size() - i);
+        Depths depths;
+        for (size_t path = 0; path < paths; ++path) depths.Add(group[path]);
+        Group<std::is_pointer_v<Row>>(
+            paths, [group](size_t path) { return group[path].root; },
+            [row](size_t, size_t place) { return row[place]; }, depths, i);
       }
       leaves_.AddTrees(first, tokens_.data(), trees.size(), totals);
     }
   }
 
  private:
+  // Unrolling gains little where each step converts a value.
+  template <bool kConverted, class RootOf, class KeyAt>
+  void Group(size_t paths, RootOf root_of, KeyAt key_at, Depths depths, size_t first_token) {
+    if constexpr (kConverted) {
+      if (paths == kPaths)
+        return Descend<true>(nodes_, paths, root_of, key_at, depths, &tokens_[first_token]);
+    }
+    Descend<false>(nodes_, paths, root_of, key_at, depths, &tokens_[first_token]);
+  }
+
   std::span<const std::byte> NodesOf(const WalkTree& tree) const {
     return std::as_bytes(std::span(nodes_ + tree.root, tree.nodes));
   }
@@ -145,19 +165,21 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
   const size_t columns = plan.columns.size();
   if (task.order == WalkOrder::kByTree && task.converts) {
     UnsignedKey<Real>* tile = ReserveTile(plan, input.rows);
-    FillUnsignedTile<Real>(input, std::span(plan.columns).subspan(1), tile + kGroupRows, columns * kGroupRows);
+    FillUnsignedTile<Real>(input, std::span(plan.columns).subspan(1), tile + kGroupRows,
+                           columns * kGroupRows);
     for (size_t first = 0; first < input.rows; first += kGroupRows) {
       std::fill_n(tile + first * columns, kGroupRows, 0);
     }
     const auto group_at = [=](size_t first) {
-      return [keys = tile + first * columns](size_t row, size_t place) { return (keys + place)[row]; };
+      return
+          [keys = tile + first * columns](size_t row, size_t place) { return (keys + place)[row]; };
     };
     return walker.template ByTree<true>(group_at, input.rows, totals);
   }
 
   input.VisitAs<Real>([&]<class Value>(const Value* values) {
     const auto row_at = [=, columns = plan.columns.data()](size_t row) {
-      const Value* first = values + ptrdiff_t(std::min(row, input.rows - 1)) * input.row_stride;
+      const Value* first = values + ptrdiff_t(row) * input.row_stride;
       return RawRow<Real, Value>{first, input.column_stride, columns};
     };
     if (task.order == WalkOrder::kByTree) {
@@ -174,7 +196,8 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
         walker.ByRow(row, row_totals);
         continue;
       }
-      for (size_t place = 0; place < columns * kGroupRows; place += kGroupRows) keys[place] = row[place];
+      for (size_t place = 0; place < columns * kGroupRows; place += kGroupRows)
+        keys[place] = row[place];
       walker.ByRow(keys, row_totals);
     }
   });
@@ -188,7 +211,8 @@ void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkT
   if (const size_t rows = plan.TileRows(); task.converts && input.rows > rows) {
     for (size_t first = 0; first < input.rows; first += rows) {
       const Matrix part = input.Rows(first, std::min(rows, input.rows - first));
-      Walk(plan, leaves, task, part, {&totals.At(first, 0), totals.row_stride, totals.target_stride});
+      Walk(plan, leaves, task, part,
+           {&totals.At(first, 0), totals.row_stride, totals.target_stride});
     }
     return;
   }

@@ -12,9 +12,9 @@ namespace ortboost::trees {
 
 inline constexpr size_t kMaxWalkRows = 2048;
 
-// A step moves `jump` nodes on, and one more if the row's key is above `cut`. With unsigned keys and
-// a field for each number, that is three loads, a compare and an add with carry. A leaf has no jump
-// and reads column 0, whose key is 0, so it stays put, and `cut` is free to hold its token.
+// A step moves `jump` nodes on, and one more if the row's key is above `cut`. With unsigned keys
+// and a field for each number, that is three loads, a compare and an add with carry. A leaf has no
+// jump and reads column 0, whose key is 0, so it stays put, and `cut` is free to hold its token.
 template <class Real, class Index>
 struct WalkNode {
   UnsignedKey<Real> cut;
@@ -38,7 +38,8 @@ struct WalkPlan {
   // The rows whose keys stay in the second-level cache while every tree passes over them.
   size_t TileRows() const {
     constexpr size_t kTileBytes = 256 << 10;
-    return std::bit_floor(std::clamp(kTileBytes / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
+    return std::bit_floor(
+        std::clamp(kTileBytes / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
   }
 
   std::variant<std::vector<NarrowNode>, std::vector<WideNode>> nodes;

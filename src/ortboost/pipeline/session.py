@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from onnx import ModelProto
 
@@ -18,6 +19,7 @@ from ortboost.pipeline.model_files import ModelSource, as_ort_input, load_model,
 
 # A node's op_type as protobuf writes it: field 4, a length, and the name.
 _TREE_OP_TYPE = re.compile(rb"\x22[\x0c\x15\x16]TreeEnsemble")
+_CPU_PROVIDERS = {"CPUExecutionProvider", "AzureExecutionProvider"}
 
 
 class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
@@ -48,6 +50,26 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         del model
         options = register(sess_options or onnxruntime.SessionOptions())
         super().__init__(source, options, providers, provider_options, **kwargs)
+        self._output_names = [output.name for output in self.get_outputs()]
+        self._cpu_session = self._sess if set(self.get_providers()) <= _CPU_PROVIDERS else None
+
+    def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
+        """Compute the outputs, exactly as `onnxruntime.InferenceSession.run` does."""
+        # That method's checks, which concern devices, cost more than a row of a forest does. NumPy
+        # arrays on the CPU skip them. A missing input still gets its usual error.
+        if self._sess is self._cpu_session and type(input_feed) is dict:
+            for value in input_feed.values():
+                if type(value) is not np.ndarray:
+                    break
+            else:
+                try:
+                    return self._sess.run(
+                        output_names or self._output_names, input_feed, run_options
+                    )
+                except Exception:
+                    self._validate_input(list(input_feed))
+                    raise
+        return super().run(output_names, input_feed, run_options)
 
 
 def _rewritten(source: ModelSource, options: passes.Options) -> ModelProto | None:
