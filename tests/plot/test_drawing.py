@@ -11,6 +11,7 @@ import pytest
 from onnx import helper
 from traced_models import AWKWARD_NAMES, chain, control_flow, forest, kernels_by_run, record
 
+import ortboost
 from ortboost.demo import demo_mlp_model
 from ortboost.plot import draw_model
 from ortboost.profiling._labels import format_time, printable
@@ -85,16 +86,45 @@ def test_shapes_pass_through_preprocessing_that_onnx_has_no_rule_for():
     assert model.SerializeToString() == before
 
 
+def test_shapes_that_nodes_compute_are_followed_at_an_old_opset():
+    model = onnx.parser.parse_model("""
+        <ir_version: 6, opset_import: ["" : 11]>
+        heads (float[N, 12] x) => (float[N, 3, 4] y)
+            <int64[1] first = {0}, int64[2] rest = {3, 4}> {
+            shape = Shape(x)
+            rows = Gather(shape, first)
+            wanted = Concat<axis = 0>(rows, rest)
+            split = Reshape(x, wanted)
+            y = Neg(split)
+        }
+    """)
+    assert ("Reshape", "Neg", "float32[N,3,4]") in Layout(draw_model(model)).arrows
+
+
 def test_a_forest_is_one_box_with_its_size():
-    [box] = Layout(draw_model(forest(trees=400))).find("TreeEnsembleRegressor")
-    assert box["lines"] == ["TreeEnsembleRegressor", "400 trees, 1,200 nodes"]
+    model = forest(trees=400)
+    [box] = Layout(draw_model(model)).find("TreeEnsembleRegressor")
+    assert box["lines"] == ["TreeEnsembleRegressor", "400 trees, 400 splits"]
+    layout = Layout(draw_model(ortboost.rewrite(model)))
+    assert layout.find("ForestRegressor")[0]["lines"][1:] == [
+        " (ortboost)",
+        "400 trees, 400 splits",
+    ]
+    assert ("ForestRegressor", "Sin", "float32[?,1]") in layout.arrows
 
 
-def test_the_newest_forest_operator_counts_its_leaves_as_nodes():
-    lists = {"tree_roots": [0], "nodes_featureids": [0], "leaf_targetids": [0, 0]}
-    node = helper.make_node("TreeEnsemble", ["x"], ["y"], domain="ai.onnx.ml", **lists)
+def test_a_forest_in_external_data_which_may_be_missing(tmp_path):
+    path = tmp_path / "m.onnx"
+    onnx.save(ortboost.rewrite(forest(400)), path, save_as_external_data=True, location="m.data")
+    assert "400 trees" in draw_model(path).source
+    (tmp_path / "m.data").unlink()
+    assert "score.forest: uint8[" in draw_model(path).source
+
+
+def test_a_broken_forest_shows_its_attributes():
+    node = helper.make_node("TreeEnsemble", ["x"], ["y"], domain="ai.onnx.ml", tree_roots=[0])
     [box] = Layout(draw_model(helper.make_graph([node], "g", [], []))).find("TreeEnsemble")
-    assert box["lines"][1] == "1 tree, 3 nodes"
+    assert box["lines"] == ["TreeEnsemble", "tree_roots = [0]"]
 
 
 @pytest.mark.parametrize(
@@ -195,3 +225,10 @@ def test_only_images_need_the_graphviz_program(cli, tmp_path):
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"use a \.svg, \.png, \.pdf or \.dot file"):
         draw_model(control_flow(), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", chain(["a"]).SerializeToString()[:40]])
+def test_any_other_file_is_refused(tmp_path, content):
+    (tmp_path / "m.onnx").write_bytes(content)
+    with pytest.raises(ValueError, match=r"m\.onnx: the model is (empty|not an ONNX model)"):
+        draw_model(tmp_path / "m.onnx")

@@ -91,10 +91,16 @@ def test_a_terminal_gets_a_progress_bar(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["a", "b"], ["a", "--compare"], ["a", "--plot", "p.gif"]], ids=" ".join
+    "arguments", ["t t", "t --compare", "t --plot p.gif", "t --data x.npy", "t --save-trace u.json"]
 )
-def test_misuse(cli, arguments):
-    assert cli("profile", *arguments).returncode == 2
+def test_misuse(cli, tmp_path, arguments):
+    (tmp_path / "t").write_text("[]")
+    assert cli("profile", *arguments.split()).returncode == 2
+
+
+def test_a_trace_from_a_pipe(cli, tmp_path):
+    trace = record(chain(["a"]), tmp_path).read_text()
+    assert json.loads(cli("profile", "/dev/stdin", "--json", input=trace).stdout)["runs"] == 3
 
 
 def test_only_pictures_need_the_extra(cli, tmp_path):

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ortboost.cli._shared import JsonFlag, stderr
+from ortboost.cli._shared import DataOption, JsonFlag, stderr
 
 if TYPE_CHECKING:
     from ortboost.profiling._report import Report
+
+# The tag of `ir_version`, which every writer of ONNX puts first.
+_MODEL_START = b"\x08"
 
 
 def profile(
@@ -22,6 +25,11 @@ def profile(
     compare: Annotated[
         bool, typer.Option("--compare", help="Set FILE and OTHER side by side.")
     ] = False,
+    data: DataOption = None,
+    rows: Annotated[
+        int, typer.Option(min=1, help="The most rows in a batch, for a model with trees.")
+    ] = 1000,
+    threads: Annotated[int, typer.Option(min=1, help="Threads to run a model on.")] = 1,
     warmup: Annotated[
         int | None,
         typer.Option(min=0, help="Runs to leave out.", show_default="3 for a model, 1 for a trace"),
@@ -30,19 +38,43 @@ def profile(
     plot: Annotated[
         Path | None, typer.Option(help="Write the bars and the timeline to a .png or .svg file.")
     ] = None,
+    save_trace: Annotated[
+        Path | None, typer.Option(help="Keep a model's trace, as for `ortboost draw --profile`.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show where a model's time goes, by operator type and by node."""
+    from ortboost._files import require_writable
     from ortboost.cli._profile_tables import print_comparison, print_report
 
     if len(files) != 1 + compare:
         raise typer.BadParameter("give one file, or two with --compare")
+    if plot and plot.suffix.lower() not in (".png", ".svg"):
+        raise typer.BadParameter("name a .png or .svg file", param_hint="--plot")
+    if save_trace and save_trace.suffix.lower() != ".json":
+        raise typer.BadParameter("name a .json file", param_hint="--save-trace")
+    models = list(filter(_is_model, files))
+    if data and not models:
+        raise typer.BadParameter("only a model takes inputs", param_hint="--data")
+    if save_trace and len(models) != 1:
+        raise typer.BadParameter("give exactly one model", param_hint="--save-trace")
+    for output in filter(None, (plot, save_trace)):
+        require_writable(output)
     if plot:
-        if plot.suffix.lower() not in (".png", ".svg"):
-            raise typer.BadParameter("name a .png or .svg file", param_hint="--plot")
         from ortboost.plot._report_figure import write_figure
+    if models:
+        from ortboost.profiling._models import ModelProfiler, Settings
 
-    reports = [_read_trace(file, 1 if warmup is None else warmup) for file in files]
+        settings = Settings(data, rows, threads, 3 if warmup is None else warmup, save_trace)
+        profiler = ModelProfiler(settings)
+
+    reports = []
+    for file in files:
+        if file in models:
+            with stderr.status("Running the model"):
+                reports.append(profiler.profile(file))
+        else:
+            reports.append(_read_trace(file, 1 if warmup is None else warmup))
     if as_json:
         documents = [report.to_json() for report in reports]
         print(json.dumps(documents if compare else documents[0], indent=2))
@@ -54,6 +86,15 @@ def profile(
         write_figure(reports, plot)
 
 
+def _is_model(path: Path) -> bool:
+    if path.suffix.lower() == ".onnx":
+        return True
+    if path.is_fifo():  # To look into a pipe would take the start off its trace.
+        return False
+    with path.open("rb") as file:
+        return file.read(1) == _MODEL_START
+
+
 def _read_trace(trace: Path, warmup: int) -> "Report":
     from rich.progress import Progress
 
@@ -61,6 +102,6 @@ def _read_trace(trace: Path, warmup: int) -> "Report":
     from ortboost.profiling._summary import summarize
 
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
-        task = progress.add_task("Reading the trace", total=trace.stat().st_size)
+        task = progress.add_task("Reading the trace", total=trace.stat().st_size or None)
         summary = summarize(trace, warmup, lambda size: progress.advance(task, size))
     return Report.of_trace(trace, summary)

@@ -1,13 +1,13 @@
-"""Short descriptions of types, constants, attributes and forests, for drawings."""
+"""Short descriptions of types, constants and attributes, for drawings."""
 
 import math
 from collections.abc import Sequence
 
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx.external_data_helper import uses_external_data
 
-from ortboost.profiling._labels import count, shorten
-from ortboost.profiling._report import FOREST_OPERATORS
+from ortboost.profiling._labels import shorten
 
 _MAX_VALUES_SHOWN = 6
 _TYPE_NAMES = {number: name.lower() for name, number in TensorProto.DataType.items()} | {
@@ -39,8 +39,7 @@ def describe_tensor(tensor: TensorProto | onnx.SparseTensorProto) -> str:
     if isinstance(tensor, onnx.SparseTensorProto):
         return f"sparse {_describe_array(tensor.values.data_type, tensor.dims)}"
     description = _describe_array(tensor.data_type, tensor.dims)
-    is_external = tensor.data_location == TensorProto.EXTERNAL
-    if is_external or math.prod(tensor.dims) > _MAX_VALUES_SHOWN:
+    if uses_external_data(tensor) or math.prod(tensor.dims) > _MAX_VALUES_SHOWN:
         return description
     try:
         values = numpy_helper.to_array(tensor).ravel().tolist()
@@ -65,17 +64,6 @@ def describe_attribute(attribute: AttributeProto) -> str:
         case list():
             return f"[{', '.join(map(_describe_scalar, value))}]"
     return _describe_scalar(value)
-
-
-def describe_forest(node: onnx.NodeProto, constants: dict[str, TensorProto]) -> str | None:
-    """The size of a tree ensemble, or None for any other node."""
-    if node.op_type not in FOREST_OPERATORS:
-        return None
-    lists = {attribute.name: attribute.ints for attribute in node.attribute}
-    trees = len(lists.get("tree_roots", ())) or len(set(lists.get("nodes_treeids", ())))
-    # `TreeEnsemble` lists its leaves apart; the older operators have them among the nodes.
-    nodes = len(lists.get("nodes_featureids", ())) + len(lists.get("leaf_targetids", ()))
-    return f"{count(trees, 'tree')}, {count(nodes, 'node')}"
 
 
 def _type_name(element_type: int) -> str:

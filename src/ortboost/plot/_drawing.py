@@ -16,14 +16,13 @@ import onnx
 from ortboost._errors import OrtboostError
 from ortboost._extras import needs_extra
 from ortboost._files import replacing
-from ortboost.plot._descriptions import (
-    describe_attribute,
-    describe_forest,
-    describe_tensor,
-    describe_type,
-)
+from ortboost.passes.tree_nodes import describe_size
+from ortboost.pipeline.model_files import parse_model
+from ortboost.plot._descriptions import describe_attribute, describe_tensor, describe_type
+from ortboost.plot._forests import forest_of, load_external_forests
 from ortboost.plot._inference import Drawable, typed_graph
 from ortboost.plot._shading import Shading
+from ortboost.profiling._graph_names import is_constant, traced_nodes
 from ortboost.profiling._labels import printable, shorten
 from ortboost.profiling._summary import summarize
 
@@ -80,7 +79,12 @@ def draw_model(
 
 
 def _load(path: str | os.PathLike[str]) -> onnx.ModelProto:
-    return onnx.load(path, load_external_data=False)
+    try:
+        model = parse_model(Path(path).read_bytes())
+    except OrtboostError as error:
+        raise OrtboostError(f"cannot draw {path}: {error}") from error
+    load_external_forests(model, Path(path).parent)
+    return model
 
 
 def _format(filename: str | os.PathLike[str]) -> str:
@@ -139,13 +143,10 @@ class _Painter:
                 scope[value.name] = _Value(self._terminal(canvas, value.name, described), "")
 
         # Every box gets its identifier first, since an unchecked graph need not be sorted.
-        nodes = [node for node in graph.node if not _is_constant(node)]
-        boxes = [next(self._identifiers) for _ in nodes]
-        for node, box in zip(nodes, boxes, strict=True):
+        boxes = [(next(self._identifiers), name, node) for name, node in traced_nodes(graph)]
+        for box, _, node in boxes:
             scope.update({name: _Value(box, types.get(name, "")) for name in node.output})
-        for index, (node, box) in enumerate(zip(nodes, boxes, strict=True)):
-            # ONNX Runtime numbers nodes after it has taken the constants out.
-            name_in_trace = node.name or f"{node.op_type}_{index}"
+        for box, name_in_trace, node in boxes:
             self._paint_node(node, box, canvas, scope, (*path, name_in_trace))
 
         outputs = []
@@ -169,8 +170,8 @@ class _Painter:
         if node.name not in ("", node.op_type):
             lines.append(_small(shorten(node.name, _NAME_WIDTH)))
         constants = {name: v.constant for name, v in inputs if v.constant is not None}
-        if forest := describe_forest(node, constants):
-            lines.append(_text(forest))
+        if forest := forest_of(node, constants):
+            lines.append(_text(describe_size(forest)))
         else:
             lines += map(_small, _details(node, inputs))
         if self._shading and (shade := self._shading.take(path, node.op_type)):
@@ -207,16 +208,12 @@ class _Painter:
         return box
 
 
-def _is_constant(node: onnx.NodeProto) -> bool:
-    return node.op_type == "Constant" and len(node.output) == len(node.attribute) == 1
-
-
 def _constants(graph: onnx.GraphProto) -> Iterator[tuple[str, _Value]]:
     for tensor in graph.initializer:
         yield tensor.name, _Value(None, describe_tensor(tensor), tensor)
     for sparse in graph.sparse_initializer:
         yield sparse.values.name, _Value(None, describe_tensor(sparse))
-    for node in filter(_is_constant, graph.node):
+    for node in filter(is_constant, graph.node):
         yield node.output[0], _Value(None, describe_attribute(node.attribute[0]))
 
 

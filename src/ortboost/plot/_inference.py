@@ -1,10 +1,16 @@
 """Finding the types and shapes that a drawing shows."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import suppress
 
 import onnx
 from google.protobuf.message import EncodeError
-from onnx import helper
+from onnx import TensorProto, helper, version_converter
+
+from ortboost.passes.graphs import constants, opset
+from ortboost.passes.tree_nodes import string_labels
+from ortboost.plot._forests import forest_of
 
 Drawable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
 
@@ -13,6 +19,14 @@ Drawable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
 # takes the place of each.
 _TO_FLOAT = ("Cast", [helper.make_attribute("to", onnx.TensorProto.FLOAT)])
 _STAND_INS = {"Imputer": ("Identity", []), "Normalizer": _TO_FLOAT, "Scaler": _TO_FLOAT}
+# From this opset on, ONNX follows a shape that nodes compute into the Reshape that takes it.
+_FOLLOWS_COMPUTED_SHAPES = 14
+_FAILURES = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    EncodeError,
+    ValueError,
+)
 
 
 def typed_graph(model: Drawable) -> onnx.GraphProto:
@@ -28,12 +42,7 @@ def typed_graph(model: Drawable) -> onnx.GraphProto:
         model = helper.make_model(model)
     try:
         return _infer(model).graph
-    except (
-        onnx.shape_inference.InferenceError,
-        onnx.checker.ValidationError,
-        EncodeError,
-        ValueError,
-    ):
+    except _FAILURES:
         # An invalid model, or one past protobuf's 2 GB, is drawn with the types that it declares.
         return model.graph
 
@@ -44,9 +53,11 @@ def _infer(model: onnx.ModelProto) -> onnx.ModelProto:
         for position, node in enumerate(model.graph.node)
         if node.domain == "ai.onnx.ml" and node.op_type in _STAND_INS
     }
-    if originals:
+    forest_results = list(_forest_results(model.graph))
+    if originals or forest_results:
         model = copy.deepcopy(model)
-        if all(opset.domain for opset in model.opset_import):
+        model.graph.value_info.extend(forest_results)
+        if not opset(model, ""):
             model.opset_import.add(domain="", version=18)
     for position, node in originals.items():
         op_type, attributes = _STAND_INS[node.op_type]
@@ -56,6 +67,37 @@ def _infer(model: onnx.ModelProto) -> onnx.ModelProto:
             )
         )
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    _follow_computed_shapes(model)
     for position, node in originals.items():
         model.graph.node[position].CopyFrom(node)
     return model
+
+
+def _forest_results(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:
+    """ONNX has no rule for our forests, nor a whole one for the first version of its own."""
+    declared = {value.name for value in (*graph.value_info, *graph.output)}
+    tensors = constants(graph)
+    for node in graph.node:
+        forest = forest_of(node, tensors)
+        if forest is None or node.op_type == "TreeEnsemble":
+            continue
+        score_type = TensorProto.DOUBLE if node.op_type.endswith("Double") else TensorProto.FLOAT
+        label_type = TensorProto.STRING if string_labels(node) else TensorProto.INT64
+        types = [(label_type, [None]), (score_type, [None, forest.score_columns])]
+        for name, value_type in zip(node.output, types[-len(node.output) :], strict=True):
+            if name not in declared:
+                yield helper.make_tensor_value_info(name, *value_type)
+
+
+def _follow_computed_shapes(model: onnx.ModelProto) -> None:
+    """Take the shapes of an older model, such as most transformers, from a converted copy."""
+    is_old = 0 < opset(model, "") < _FOLLOWS_COMPUTED_SHAPES
+    shaped = {v.name for v in model.graph.value_info if v.type.tensor_type.HasField("shape")}
+    reshaped = {name for n in model.graph.node if n.op_type == "Reshape" for name in n.output}
+    if is_old and reshaped - shaped:
+        with suppress(*_FAILURES, RuntimeError, version_converter.ConvertError):
+            onnx.checker.check_model(model)  # The converter trusts its input.
+            converted = version_converter.convert_version(model, _FOLLOWS_COMPUTED_SHAPES)
+            found = onnx.shape_inference.infer_shapes(converted, data_prop=True).graph.value_info
+            model.graph.ClearField("value_info")
+            model.graph.value_info.extend(found)
