@@ -201,9 +201,8 @@ def test_the_slowest_node_is_darkest_and_fused_time_is_owned_up_to(tmp_path):
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("svg", b"<?xml"), ("PNG", b"\x89PNG")])
-def test_the_command_writes_images(cli, tmp_path, suffix, start):
-    onnx.save(demo_mlp_model(""), tmp_path / "m.onnx")
-    assert cli("draw", "m.onnx", "-o", f"m.{suffix}").returncode == 0
+def test_images(tmp_path, suffix, start):
+    draw_model(demo_mlp_model(""), tmp_path / f"m.{suffix}")
     assert (tmp_path / f"m.{suffix}").read_bytes().startswith(start)
 
 

@@ -32,9 +32,9 @@ def replaceable(report):
     return {node.path for node in report.replaceable}
 
 
-def test_the_numbers_are_those_of_the_saved_trace(cli, tmp_path):
+def test_the_numbers_are_those_of_the_saved_trace(quick_cli, tmp_path):
     onnx.save(forest(), tmp_path / "model")  # Its content tells that it is a model.
-    result = cli("profile", "model", "--json", "--rows", 50, "--save-trace", "t.json")
+    result = quick_cli("profile", "model", "--json", "--rows", 50, "--save-trace", "t.json")
     report = json.loads(result.stdout)
     runs = kernels_by_run(tmp_path / "t.json")[3:]
     trees, sine = np.mean([[event["dur"] for event in run] for run in runs], axis=0)
@@ -47,11 +47,11 @@ def test_the_numbers_are_those_of_the_saved_trace(cli, tmp_path):
     assert "not in this graph" not in draw_model(forest(), profile=tmp_path / "t.json").source
 
 
-def test_a_model_beside_its_rewritten_form(cli, tmp_path):
+def test_a_model_beside_its_rewritten_form(quick_cli, tmp_path):
     onnx.save(forest(), tmp_path / "a.onnx")
     onnx.save(ortboost.rewrite(forest()), tmp_path / "b.onnx")
     np.save(tmp_path / "rows.npy", np.ones((7, 64)))
-    text = cli("profile", "a.onnx", "--compare", "b.onnx", "--data", "rows.npy").stdout
+    text = quick_cli("profile", "a.onnx", "--compare", "b.onnx", "--data", "rows.npy").stdout
     assert "B = b.onnx on rows.npy (x[7,64]) with 1 thread" in text
     assert "\nForestRegressor " in text
     assert "% of the time is in 1 node that `ortboost optimize` would replace.\nB: " in text

@@ -21,10 +21,10 @@ def row(output, start):
 
 
 @pytest.mark.oldest_ort
-def test_the_numbers_of_a_trace(cli, tmp_path):
+def test_the_numbers_of_a_trace(quick_cli, tmp_path):
     trace = record(forest(), tmp_path)
     trees, sine = mean_time(trace, "TreeEnsembleRegressor"), mean_time(trace, "Sin")
-    report = json.loads(cli("profile", trace, "--json").stdout)
+    report = json.loads(quick_cli("profile", trace, "--json").stdout)
     assert (report["kind"], report["runs"], report["warmup_runs"]) == ("trace", 3, 1)
     assert report["node_time_us"] == pytest.approx(trees + sine)
     numbers = {"time_us": trees, "share": pytest.approx(trees / (trees + sine)), "calls": 1}
@@ -34,24 +34,26 @@ def test_the_numbers_of_a_trace(cli, tmp_path):
     node = {"name": "TreeEnsembleRegressor_0", "inside": [], "replaceable": True}
     assert node | operator | numbers in report["nodes"]
 
-    text = cli("profile", trace).stdout
+    text = quick_cli("profile", trace).stdout
     assert row(text, "Sin_1") == f"Sin_1 Sin CPU {format_time(sine)} {sine / (trees + sine):.1%} 1"
     assert f"{trees / (trees + sine):.1%} of the time is in tree ensembles" in text
 
 
-def test_two_traces_side_by_side(cli, tmp_path):
+def test_two_traces_side_by_side(quick_cli, tmp_path):
     first, second = record(chain(["a", "b"]), tmp_path), record(chain(["a"]), tmp_path)
-    text = cli("profile", first.name, "--compare", second.name).stdout
+    text = quick_cli("profile", first.name, "--compare", second.name).stdout
     before, after = mean_time(first, "Sin"), mean_time(second, "Sin")
     assert row(text, "Sin").endswith(f"{format_time(after)} 100.0% {before / after:.2f}x")
     assert row(text, "Cos").endswith("% - - -")
-    reports = json.loads(cli("profile", "--compare", first.name, second.name, "--json").stdout)
+    reports = json.loads(
+        quick_cli("profile", "--compare", first.name, second.name, "--json").stdout
+    )
     assert [report["source"] for report in reports] == [first.name, second.name]
 
 
-def test_names_stay_text_in_the_terminal_and_the_picture(cli, tmp_path):
+def test_names_stay_text_in_the_terminal_and_the_picture(quick_cli, tmp_path):
     trace = record(chain(AWKWARD_NAMES), tmp_path)
-    result = cli("profile", trace, "--top", 20, "--plot", "p.svg")
+    result = quick_cli("profile", trace, "--top", 20, "--plot", "p.svg")
     assert result.stderr == ""
     picture = "\n".join(ET.parse(tmp_path / "p.svg").getroot().itertext())
     for name in AWKWARD_NAMES:
@@ -69,10 +71,10 @@ def test_the_picture_compares_on_one_scale(tmp_path):
     assert len(first_timeline.collections[0].get_paths()) == len(kernels_by_run(traces[0])[-1])
 
 
-def test_a_trace_without_node_events(cli, tmp_path):
+def test_a_trace_without_node_events(quick_cli, tmp_path):
     trace = record(chain(["a"]), tmp_path, runs=0)
-    result = cli("profile", trace.name, "--plot", "p.png")
-    assert (result.returncode, result.stdout) == (0, f"{trace.name}: no node events\n")
+    result = quick_cli("profile", trace.name, "--plot", "p.png")
+    assert (result.exit_code, result.stdout) == (0, f"{trace.name}: no node events\n")
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -93,9 +95,9 @@ def test_a_terminal_gets_a_progress_bar(cli, tmp_path):
 @pytest.mark.parametrize(
     "arguments", ["t t", "t --compare", "t --plot p.gif", "t --data x.npy", "t --save-trace u.json"]
 )
-def test_misuse(cli, tmp_path, arguments):
+def test_misuse(quick_cli, tmp_path, arguments):
     (tmp_path / "t").write_text("[]")
-    assert cli("profile", *arguments.split()).returncode == 2
+    assert quick_cli("profile", *arguments.split()).exit_code == 2
 
 
 def test_a_trace_from_a_pipe(cli, tmp_path):

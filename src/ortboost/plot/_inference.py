@@ -83,10 +83,13 @@ def _forest_results(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:
             continue
         score_type = TensorProto.DOUBLE if node.op_type.endswith("Double") else TensorProto.FLOAT
         label_type = TensorProto.STRING if string_labels(node) else TensorProto.INT64
-        types = [(label_type, [None]), (score_type, [None, forest.score_columns])]
+        types = [
+            helper.make_tensor_type_proto(label_type, [None]),
+            helper.make_tensor_type_proto(score_type, [None, forest.score_columns]),
+        ]
         for name, value_type in zip(node.output, types[-len(node.output) :], strict=True):
             if name not in declared:
-                yield helper.make_tensor_value_info(name, *value_type)
+                yield helper.make_value_info(name, value_type)
 
 
 def _follow_computed_shapes(model: onnx.ModelProto) -> None:
