@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
     seconds: float
     megabytes: float
     kernel_microseconds: int
+    processor_seconds: float
 
 
 def record_trace(folder: Path) -> Path:
@@ -83,8 +84,8 @@ def lengthen(trace: Path, copies: int) -> Path:
     return longer
 
 
-def run(*arguments: object) -> tuple[float, float, dict]:
-    """Seconds, peak megabytes and JSON output of a Python process that believes in a terminal."""
+def run(*arguments: object) -> tuple[Outcome, dict]:
+    """The cost and the JSON output of a Python process that believes in a terminal."""
     start = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)],
@@ -94,17 +95,18 @@ def run(*arguments: object) -> tuple[float, float, dict]:
     ) as process:
         output = process.stdout.read()
         _, _, usage = os.wait4(process.pid, 0)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, json.loads(output)
+    seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+    return Outcome(seconds, megabytes, 0, usage.ru_utime + usage.ru_stime), json.loads(output)
 
 
 def load_json(trace: Path) -> Outcome:
-    _, megabytes, result = run("-c", LOAD_JSON, trace)
-    return Outcome(result["seconds"], megabytes, result["kernel_microseconds"])
+    outcome, result = run("-c", LOAD_JSON, trace)
+    return outcome._replace(**result)
 
 
 def profile(trace: Path) -> Outcome:
-    seconds, megabytes, report = run("-m", "ortboost", "profile", trace, "--warmup=0", "--json")
-    return Outcome(seconds, megabytes, round(report["node_time_us"] * report["runs"]))
+    outcome, report = run("-m", "ortboost", "profile", trace, "--warmup=0", "--json")
+    return outcome._replace(kernel_microseconds=round(report["node_time_us"] * report["runs"]))
 
 
 def show(name: str, trace: Path, outcomes: list[Outcome]) -> float:
@@ -139,6 +141,10 @@ def main() -> None:
             if outcome.kernel_microseconds != total * arguments.copies:
                 sys.exit("the totals differ on the longer trace")
             show("ortboost profile", longer, [outcome])
+            growth = outcome.processor_seconds / statistics.median(
+                o.processor_seconds for o in ours
+            )
+            print(f"{arguments.copies} times the events take {growth:.1f} times the processor time")
     print(f"ratio to json.load: {ratio:.2f}")
     if ratio > MAX_RATIO or max(outcome.megabytes for outcome in ours) > MAX_MEGABYTES:
         sys.exit(f"missed the target of {MAX_RATIO} times json.load in {MAX_MEGABYTES} MB")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ortboost.cli._shared import DataOption, JsonFlag, stderr
+from ortboost._files import require_writable
+from ortboost.cli._shared import DataOption, JsonFlag, PlotOption, stderr
 
 if TYPE_CHECKING:
     from ortboost.profiling._report import Report
@@ -35,22 +36,17 @@ def profile(
         typer.Option(min=0, help="Runs to leave out.", show_default="3 for a model, 1 for a trace"),
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 10,
-    plot: Annotated[
-        Path | None, typer.Option(help="Write the bars and the timeline to a .png or .svg file.")
-    ] = None,
+    plot: PlotOption = None,
     save_trace: Annotated[
         Path | None, typer.Option(help="Keep a model's trace, as for `ortboost draw --profile`.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show where a model's time goes, by operator type and by node."""
-    from ortboost._files import require_writable
     from ortboost.cli._profile_tables import print_comparison, print_report
 
     if len(files) != 1 + compare:
         raise typer.BadParameter("give one file, or two with --compare")
-    if plot and plot.suffix.lower() not in (".png", ".svg"):
-        raise typer.BadParameter("name a .png or .svg file", param_hint="--plot")
     if save_trace and save_trace.suffix.lower() != ".json":
         raise typer.BadParameter("name a .json file", param_hint="--save-trace")
     models = list(filter(_is_model, files))
@@ -58,10 +54,11 @@ def profile(
         raise typer.BadParameter("only a model takes inputs", param_hint="--data")
     if save_trace and len(models) != 1:
         raise typer.BadParameter("give exactly one model", param_hint="--save-trace")
-    for output in filter(None, (plot, save_trace)):
-        require_writable(output)
+    if save_trace:
+        require_writable(save_trace)
     if plot:
-        from ortboost.plot._report_figure import write_figure
+        from ortboost.plot._report_figure import make_figure
+        from ortboost.plot._saving import save_figure
     if models:
         from ortboost.profiling._models import ModelProfiler, Settings
 
@@ -83,7 +80,7 @@ def profile(
     else:
         print_report(reports[0], top)
     if plot:
-        write_figure(reports, plot)
+        save_figure(make_figure(reports), plot)
 
 
 def _is_model(path: Path) -> bool:

@@ -1,11 +1,8 @@
 """The picture that `ortboost profile --plot` writes."""
 
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 from ortboost._extras import needs_extra
-from ortboost._files import replacing
 from ortboost.profiling import _charts
 from ortboost.profiling._labels import (
     OPERATOR_WIDTH,
@@ -19,7 +16,6 @@ from ortboost.profiling._report import Report
 from ortboost.profiling._summary import Cost, Summary
 
 with needs_extra("plot"):
-    import matplotlib
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -52,17 +48,6 @@ def make_figure(reports: Sequence[Report]) -> Figure:
         right.set_title("The last run", loc="left")
         _draw_last_run(right, summary)
     return figure
-
-
-def write_figure(reports: Sequence[Report], path: Path) -> None:
-    """Write `make_figure` as PNG or SVG."""
-    with (
-        replacing(path) as scratch,
-        matplotlib.rc_context({"svg.fonttype": "none"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # One for each letter of a name.
-        make_figure(reports).savefig(scratch)
 
 
 def _bars(summary: Summary) -> dict[str, Cost]:
