@@ -71,6 +71,7 @@ void BindPredictor(nb::module_& module) {
   nb::enum_<Method>(module, "Method")
       .value("AUTOMATIC", Method::kAutomatic)
       .value("ORACLE", Method::kOracle)
+      .value("SCAN", Method::kScan)
       .value("SWEEP", Method::kSweep)
       .value("WALK_BY_ROW", Method::kWalkByRow)
       .value("WALK_BY_TREE", Method::kWalkByTree)

@@ -2,8 +2,8 @@
 // benchmarks/trees/methods.py. Only their ratios matter.
 #pragma once
 
+#include "trees/scan.h"
 #include "trees/sweep.h"
-#include "trees/walk.h"
 
 namespace ortboost::trees {
 
@@ -19,8 +19,18 @@ inline double WalkSteps(const WalkTree& tree) {
   return 2 + std::min<double>(tree.size.depth, 1.4 * tree.size.mean_depth + 1);
 }
 
-inline Cost WalkCost(double steps, size_t columns, bool converts) {
-  return {0, converts ? 2.2 * steps + 2.0 * double(columns) : 7.0 * steps};
+inline Cost WalkCost(double steps, size_t columns, WalkOrder order, bool converts) {
+  if (!converts) return {0, 8.0 * steps};
+  return {0, order == WalkOrder::kByRow ? 3.2 * steps + 4.0 * double(columns)
+                                        : 2.2 * steps + 2.0 * double(columns)};
+}
+
+template <class Real>
+Cost ScanCost(const ScanPlan<Real>& plan) {
+  const auto bytes = double(plan.bytes.size()), steps = double(plan.groups.items.size());
+  // Beyond the second-level cache, memory sets the pace.
+  const double per_step = std::max(steps * sizeof(ScanStep) > 400e3 ? 16 : 8, 3 + int(bytes) / 8);
+  return {0, 25 * bytes + per_step * steps + 5 * double(plan.tokens.size())};
 }
 
 // What a tree adds to a sweep, without its share of the binning.

@@ -17,6 +17,7 @@ struct Totals {
   Real& At(size_t row, size_t target) const {
     return values[row * row_stride + target * target_stride];
   }
+  Totals From(size_t row) const { return {&At(row, 0), row_stride, target_stride}; }
 };
 
 template <class Real>

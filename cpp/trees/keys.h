@@ -35,6 +35,16 @@ UnsignedKey<Real> Unsigned(Key<Real> key) {
   return key ^ kLowestKey<Real>;
 }
 
+// lower_bound with no branch to mispredict. `sorted` holds `key`.
+template <class K>
+size_t CountBelow(std::span<const K> sorted, K key) {
+  size_t first = 0;
+  for (size_t count = sorted.size(); count > 1; count -= count / 2) {
+    first += sorted[first + count / 2] <= key ? count / 2 : 0;
+  }
+  return first;
+}
+
 // One feature as keys.
 template <class Real>
 struct Column {

@@ -59,10 +59,6 @@ HWY_INLINE void AddWeights(const ByteVec (&planes)[4], float* sums) {
   });
 }
 
-// x86's byte shuffle reads four bits of an index and gives 0 for a negative one. SSE2 has none, and
-// NEON's differs.
-inline constexpr bool kHasShuffle = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
-
 template <size_t kChunks>
 void AddShuffled(const WeightChunk* chunks, const uint8_t* numbers, size_t rows, float* sums) {
   const Bytes d;
@@ -79,9 +75,6 @@ void AddShuffled(const WeightChunk* chunks, const uint8_t* numbers, size_t rows,
     AddWeights(planes, sums + row);
   }
 }
-
-// VBMI permutes bytes across a whole vector, and across two.
-inline constexpr bool kHasPermute = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
 
 // `weights` has kTables vectors' worth of leaves: 1, 2 or 4.
 template <size_t kTables>

@@ -1,13 +1,9 @@
 #include "trees/predictor.h"
 
-#include <optional>
-#include <unordered_set>
-
 #include "core/error.h"
-#include "trees/costs.h"
 #include "trees/oracle.h"
+#include "trees/schedule.h"
 #include "trees/scratch.h"
-#include "trees/tile.h"
 
 namespace ortboost::trees {
 namespace {
@@ -24,129 +20,23 @@ class OraclePredictor final : public Predictor {
   Forest forest_;
 };
 
-// Counts the distinct tests of the trees given so far, which is about the number of masks that a
-// sweep over them needs.
-class TestCounter {
- public:
-  explicit TestCounter(const Forest& forest) : forest_(forest) {}
-
-  void Add(NodeRef root) {
-    for (std::vector<NodeRef> stack = {root}; !stack.empty();) {
-      const NodeRef node = stack.back();
-      stack.pop_back();
-      if (IsLeaf(node)) continue;
-      const Split& split = forest_.splits[node];
-      tests_.insert(std::bit_cast<uint64_t>(split.operand) ^ split.feature);
-      features_.insert(split.feature);
-      stack.insert(stack.end(), {split.if_true, split.if_false});
-    }
-  }
-
-  // A new sweep bins every feature again, which pays once the masks outgrow the cache.
-  bool IsFull() const { return tests_.size() > std::max<size_t>(16384, 320 * features_.size()); }
-
- private:
-  const Forest& forest_;
-  std::unordered_set<uint64_t> tests_, features_;
-};
-
 template <class Real>
 class PackedPredictor final : public Predictor {
  public:
   PackedPredictor(const Forest& forest, Method method)
-      : Predictor(forest),
-        method_(method),
-        finisher_(forest),
-        leaves_(forest),
-        walk_(forest, leaves_) {
-    for (size_t first = 0; first < forest.roots.size(); first = stages_.back().last_tree) {
-      stages_.push_back(PlanStage(forest, first));
-    }
+      : Predictor(forest), finisher_(forest), leaves_(forest), schedule_(forest, leaves_, method) {
     // Totals should stay in the cache while every tree passes over them.
     constexpr size_t kTotalsBytes = 4 << 20;
-    max_block_rows_ = std::max(kSweepRows, walk_.TileRows());
-    for (const Stage& stage : stages_) {
-      if (stage.sweep) max_block_rows_ = kSweepRows;
-    }
-    const size_t totals_rows = kTotalsBytes / (leaves_.width * sizeof(Real));
-    max_block_rows_ = std::min(max_block_rows_, totals_rows < 64 ? 1 : std::bit_floor(totals_rows));
+    const size_t rows = kTotalsBytes / (leaves_.width * sizeof(Real));
+    max_block_rows_ = std::min(schedule_.max_rows(), rows < 64 ? 1 : std::bit_floor(rows));
   }
 
  private:
-  // A run of trees that one kernel takes.
-  struct Stage {
-    size_t first_tree, last_tree;
-    double walk_steps = 0;
-    std::optional<SweepPlan<Real>> sweep = {};
-    Cost sweep_cost = {};
-  };
-
-  bool MaySweep(size_t tree) const {
-    const WalkTree& shape = walk_.trees[tree];
-    if (shape.size.leaves > kMaxSweepLeaves) return false;
-    if (method_ != Method::kAutomatic) return method_ == Method::kSweep;
-    const Cost swept = SweptTreeCost(TreeForm::kLopsided, shape.size.leaves, leaves_);
-    return swept.Of(kSweepRows) < WalkCost(WalkSteps(shape), 0, true).Of(kSweepRows);
-  }
-
-  Stage PlanStage(const Forest& forest, size_t first) const {
-    Stage stage{first, first};
-    const bool sweeps = MaySweep(first);
-    TestCounter tests(forest);
-    for (size_t& tree = stage.last_tree;
-         tree < forest.roots.size() && MaySweep(tree) == sweeps && !tests.IsFull(); ++tree) {
-      stage.walk_steps += WalkSteps(walk_.trees[tree]);
-      if (sweeps) tests.Add(forest.roots[tree]);
-    }
-    if (!sweeps) return stage;
-    stage.sweep_cost =
-        SweepCost(stage.sweep.emplace(forest, leaves_, first, stage.last_tree), leaves_);
-    if (!Sweeps(stage, kSweepRows)) stage.sweep.reset();
-    return stage;
-  }
-
-  bool Sweeps(const Stage& stage, size_t rows) const {
-    if (!stage.sweep || rows == 1) return false;
-    const auto walk = [&](bool converts) {
-      return WalkCost(stage.walk_steps, walk_.columns.size(), converts).Of(rows);
-    };
-    return method_ == Method::kSweep ||
-           stage.sweep_cost.Of(rows) < std::min(walk(true), walk(false));
-  }
-
-  WalkTask PlanWalk(size_t first_tree, size_t last_tree, double steps, size_t rows) const {
-    if (method_ >= Method::kWalkByRow) {
-      const bool by_row = method_ == Method::kWalkByRow || method_ == Method::kWalkByRowUnconverted;
-      return {first_tree, last_tree, by_row ? WalkOrder::kByRow : WalkOrder::kByTree,
-              method_ < Method::kWalkByRowUnconverted};
-    }
-    // Whichever of rows and trees fills a group better. Converting for a walk by tree always does
-    // a whole group.
-    const bool by_row = rows < kGroupRows * 3 / 4 && rows < last_tree - first_tree;
-    const size_t columns =
-        walk_.columns.size() * (by_row || rows >= kGroupRows ? 1 : kGroupRows / rows);
-    const bool converts =
-        WalkCost(steps, columns, true).per_row < WalkCost(steps, columns, false).per_row;
-    return {first_tree, last_tree, by_row ? WalkOrder::kByRow : WalkOrder::kByTree, converts};
-  }
-
   void PredictBlock(const Matrix& block, size_t first_row, const Outputs& outputs) const {
     thread_local Scratch scratch;
     const Totals<Real> totals =
         leaves_.Clear(scratch.Reserve<Real>(leaves_.TotalsSize(block.rows)), block.rows);
-    for (auto stage = stages_.begin(); stage != stages_.end();) {
-      if (Sweeps(*stage, block.rows)) {
-        Sweep(*(stage++)->sweep, leaves_, block, totals);
-        continue;
-      }
-      const size_t first_tree = stage->first_tree;
-      double steps = 0;
-      for (; stage != stages_.end() && !Sweeps(*stage, block.rows); ++stage) {
-        steps += stage->walk_steps;
-      }
-      Walk(walk_, leaves_, PlanWalk(first_tree, std::prev(stage)->last_tree, steps, block.rows),
-           block, totals);
-    }
+    schedule_.Run(block, totals);
     finisher_.Finish(totals, first_row, block.rows, outputs);
   }
 
@@ -162,11 +52,9 @@ class PackedPredictor final : public Predictor {
     });
   }
 
-  Method method_;
   Finisher finisher_;
   LeafTable<Real> leaves_;
-  WalkPlan<Real> walk_;
-  std::vector<Stage> stages_;
+  Schedule<Real> schedule_;
   size_t max_block_rows_;
 };
 

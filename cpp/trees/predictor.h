@@ -12,7 +12,8 @@ namespace ortboost::trees {
 enum class Method {
   kAutomatic,
   kOracle,
-  kSweep,  // Wherever the trees are small enough.
+  kScan,   // If the trees are small enough.
+  kSweep,  // Wherever they are.
   kWalkByRow,
   kWalkByTree,
   kWalkByRowUnconverted,

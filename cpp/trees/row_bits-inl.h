@@ -10,16 +10,11 @@
 #define ORTBOOST_TREES_ROW_BITS_INL_H
 #endif
 
-#include <hwy/highway.h>
+#include "trees/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortboost::trees::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using Bytes = hn::CappedTag<uint8_t, sizeof(RowMask)>;
-using ByteVec = hn::Vec<Bytes>;
-inline constexpr size_t kVecBytes = hn::MaxLanes(Bytes());
 inline constexpr size_t kVecsPerMask = sizeof(RowMask) / kVecBytes;
 
 // Bit j of the mask's bytes holds rows 64j to 64j + 63. Widening bytes to words works inside

@@ -14,16 +14,6 @@ constexpr uint32_t kWordsPerMask = sizeof(RowMask) / 8;
 // A string, because the standard library hashes those.
 using MaskList = std::u32string;
 
-// lower_bound with no branch to mispredict. `sorted` holds `key`.
-template <class K>
-size_t CountBelow(std::span<const K> sorted, K key) {
-  size_t first = 0;
-  for (size_t count = sorted.size(); count > 1; count -= count / 2) {
-    first += sorted[first + count / 2] <= key ? count / 2 : 0;
-  }
-  return first;
-}
-
 // A tree with its shared parts unfolded, breadth first. Children are adjacent.
 struct Unfolded {
   struct Node {

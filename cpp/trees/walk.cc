@@ -191,14 +191,13 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
     UnsignedKey<Real>* keys = task.converts ? ReserveTile(plan, 1) : nullptr;
     for (size_t i = 0; i < input.rows; ++i) {
       const RawRow<Real, Value> row = row_at(i);
-      const Totals<Real> row_totals{&totals.At(i, 0), 0, totals.target_stride};
       if (!keys) {
-        walker.ByRow(row, row_totals);
+        walker.ByRow(row, totals.From(i));
         continue;
       }
       for (size_t place = 0; place < columns * kGroupRows; place += kGroupRows)
         keys[place] = row[place];
-      walker.ByRow(keys, row_totals);
+      walker.ByRow(keys, totals.From(i));
     }
   });
 }
@@ -211,8 +210,7 @@ void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkT
   if (const size_t rows = plan.TileRows(); task.converts && input.rows > rows) {
     for (size_t first = 0; first < input.rows; first += rows) {
       const Matrix part = input.Rows(first, std::min(rows, input.rows - first));
-      Walk(plan, leaves, task, part,
-           {&totals.At(first, 0), totals.row_stride, totals.target_stride});
+      Walk(plan, leaves, task, part, totals.From(first));
     }
     return;
   }

@@ -8,7 +8,47 @@
 namespace ortboost::trees {
 namespace {
 
-size_t ColumnSlot(const Split& split) { return 2 * size_t{split.feature} + PrefersHighNan(split); }
+// Gives each split a column in which NaN needs no cut of its own. A feature has two if its splits
+// send NaN both ways, unless they all treat it as 0.
+template <class Real>
+class ColumnMap {
+ public:
+  ColumnMap(const Forest& forest, std::vector<Column<Real>>& columns)
+      : nan_is_zero_(CountFeatures(forest), true), column_of_(2 * nan_is_zero_.size()) {
+    Cuts<Real> cuts;
+    for (const Split& split : forest.splits) {
+      if (nan_is_zero_[split.feature]) nan_is_zero_[split.feature] = cuts.Suits(forest, split, 0);
+    }
+    for (const Split& split : forest.splits) column_of_[Slot(split)] = 1;
+
+    // Adjacent features stay adjacent, which FillTile converts fastest.
+    columns.push_back({0, kLowestKey<Real>});
+    for (const bool high_nan : {false, true}) {
+      for (uint32_t feature = 0; feature < nan_is_zero_.size(); ++feature) {
+        uint32_t& column = column_of_[2 * feature + high_nan];
+        if (!column) continue;
+        column = columns.size();
+        columns.push_back({feature, NanKey(feature, high_nan)});
+      }
+    }
+  }
+
+  uint32_t ColumnOf(const Split& split) const { return column_of_[Slot(split)]; }
+  Key<Real> NanKey(const Split& split) const {
+    return NanKey(split.feature, PrefersHighNan(split));
+  }
+
+ private:
+  Key<Real> NanKey(uint32_t feature, bool high) const {
+    return nan_is_zero_[feature] ? 0 : EndKey<Real>(high);
+  }
+  size_t Slot(const Split& split) const {
+    return 2 * split.feature + (!nan_is_zero_[split.feature] && PrefersHighNan(split));
+  }
+
+  std::vector<bool> nan_is_zero_;
+  std::vector<uint32_t> column_of_;
+};
 
 // A split has one cut in the common case, and becomes a binary search over its cuts otherwise.
 // Slots are handed out backwards, which puts parents before their children.
@@ -23,15 +63,14 @@ class NodeWriter {
   }
 
   // Fills in the trees' roots. Returns nothing if a number is too large for Index.
-  std::optional<std::vector<Node>> Write(std::span<const uint32_t> column_of,
-                                         std::span<WalkTree> trees) && {
+  std::optional<std::vector<Node>> Write(const ColumnMap<Real>& map, std::span<WalkTree> trees) && {
     for (size_t tree = 0; tree < trees.size() && fits_; ++tree) {
       const size_t end = free_;
       // A root directly before its tree's other nodes needs no long jump.
       while (std::ssize(heads_) <= forest_.roots[tree]) {
         const Split& split = forest_.splits[heads_.size()];
-        cuts_.Assign(forest_, split, EndKey<Real>(PrefersHighNan(split)));
-        heads_.push_back(Search(column_of[ColumnSlot(split)], 0, cuts_.cuts().size()));
+        cuts_.Assign(forest_, split, map.NanKey(split));
+        heads_.push_back(Search(map.ColumnOf(split), 0, cuts_.cuts().size()));
       }
       trees[tree].root = --free_;
       trees[tree].nodes = end - free_;
@@ -94,16 +133,15 @@ WalkTree Describe(const Subtree& size) {
 
 template <class Real>
 WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable<Real>& leaves) {
-  std::vector<uint32_t> column_of(2 * CountFeatures(forest));
+  const ColumnMap<Real> map(forest, columns);
   std::vector<Subtree> subtrees(forest.splits.size());
   const auto subtree = [&](NodeRef node) { return IsLeaf(node) ? Subtree{} : subtrees[node]; };
   Cuts<Real> cuts;
   size_t count = forest.roots.size();
   for (size_t i = 0; i < forest.splits.size(); ++i) {
     const Split& split = forest.splits[i];
-    cuts.Assign(forest, split, EndKey<Real>(PrefersHighNan(split)));
+    cuts.Assign(forest, split, map.NanKey(split));
     count += 2 * cuts.cuts().size();
-    column_of[ColumnSlot(split)] = 1;
     subtrees[i] = Subtree::Join(subtree(split.if_true), subtree(split.if_false),
                                 std::bit_width(cuts.cuts().size()));
   }
@@ -111,23 +149,13 @@ WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable<Real>& leaves) {
   for (const NodeRef root : forest.roots) trees.push_back(Describe(subtree(root)));
   subtrees = std::vector<Subtree>();
 
-  // Adjacent features stay adjacent, which FillTile converts fastest.
-  columns.push_back({0, kLowestKey<Real>});
-  for (const bool high_nan : {false, true}) {
-    for (size_t slot = high_nan; slot < column_of.size(); slot += 2) {
-      if (!column_of[slot]) continue;
-      column_of[slot] = columns.size();
-      columns.push_back({uint32_t(slot / 2), EndKey<Real>(high_nan)});
-    }
-  }
-
   if constexpr (sizeof(NarrowNode) < sizeof(WideNode)) {
-    if (auto narrow = NodeWriter<Real, uint16_t>(forest, leaves, count).Write(column_of, trees)) {
+    if (auto narrow = NodeWriter<Real, uint16_t>(forest, leaves, count).Write(map, trees)) {
       nodes = *std::move(narrow);
       return;
     }
   }
-  auto wide = NodeWriter<Real, uint32_t>(forest, leaves, count).Write(column_of, trees);
+  auto wide = NodeWriter<Real, uint32_t>(forest, leaves, count).Write(map, trees);
   if (wide) nodes = *std::move(wide);  // The limits on features and comparisons make it fit.
 }
 

@@ -25,11 +25,12 @@ class Join(Enum):
 class Method(Enum):
     AUTOMATIC = 0
     ORACLE = 1
-    SWEEP = 2
-    WALK_BY_ROW = 3
-    WALK_BY_TREE = 4
-    WALK_BY_ROW_UNCONVERTED = 5
-    WALK_BY_TREE_UNCONVERTED = 6
+    SCAN = 2
+    SWEEP = 3
+    WALK_BY_ROW = 4
+    WALK_BY_TREE = 5
+    WALK_BY_ROW_UNCONVERTED = 6
+    WALK_BY_TREE_UNCONVERTED = 7
 
 class Forest:
     trees: int
