@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--engines", nargs="+", choices=names, default=names, help="ONNX Runtime always runs")
     add("--threads", nargs="+", type=int, choices=THREAD_COUNTS, default=THREAD_COUNTS)
     add("--rounds", type=int, default=5, help="turns of each engine (default: 5)")
+    add("--build-limit", type=int, default=1800, help="seconds for each compile (default: 1800)")
     add("--resume", action="store_true", help="keep the timings that are already there")
     arguments = parser.parse_args()
     if arguments.rounds < 2:
@@ -54,7 +55,7 @@ def main() -> None:
     work = WorkFolder(arguments.work.resolve())
     engines = [e for e in ENGINES if e.name in arguments.engines or e is STOCK]
     if arguments.step in (None, "prepare"):
-        prepare(work, arguments.workloads, engines)
+        prepare(work, arguments.workloads, engines, arguments.build_limit)
     if arguments.step in (None, "time"):
         time_all(work, engines, arguments)
     if arguments.step == "prepare":

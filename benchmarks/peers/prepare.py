@@ -13,14 +13,18 @@ import numpy as np
 
 from benchmarks import workloads as training
 from benchmarks.peers.adapters import Model
-from benchmarks.peers.process import BUILD_LIMIT_SECONDS, OUT_OF_TIME, EngineError, EngineProcess
+from benchmarks.peers.process import EngineError, EngineProcess, OutOfTimeError
 from benchmarks.peers.roster import STOCK, Engine, WorkFolder
 
 # Peers unpickle our estimators and load into ONNX Runtime, so these versions must be ours.
 _SHARED_PACKAGES = ("scikit-learn", "xgboost-cpu", "lightgbm", "catboost", "onnxruntime")
 
+NOT_BUILT = "not run: preparing was stopped before this build had finished"
 
-def prepare(work: WorkFolder, workloads: Sequence[str], engines: Sequence[Engine]) -> None:
+
+def prepare(
+    work: WorkFolder, workloads: Sequence[str], engines: Sequence[Engine], build_limit: int
+) -> None:
     training.main(work.models, *workloads)
     for workload in workloads:
         _save_for_peers(work.model(STOCK, workload))
@@ -29,17 +33,13 @@ def prepare(work: WorkFolder, workloads: Sequence[str], engines: Sequence[Engine
             _install(work, engine)
         if not install_failure(work, engine):
             for workload in filter(engine.runs, workloads):
-                _build_all(work, engine, workload)
+                _build_all(work, engine, workload, build_limit)
 
 
 def is_prepared(work: WorkFolder, engine: Engine, workload: str) -> bool:
-    model = work.model(engine, workload)
-    if not model.expected.exists():
-        return False
-    if engine.requirements and not _installation(work, engine).exists():
-        return False
-    built = all(_record(model, product).exists() for product in engine.products_of(workload))
-    return built or bool(install_failure(work, engine))
+    """Whether timing can start. A build that was not reached is reported as a missing result."""
+    installed = not engine.requirements or _installation(work, engine).exists()
+    return installed and work.model(engine, workload).expected.exists()
 
 
 def install_failure(work: WorkFolder, engine: Engine) -> str:
@@ -49,9 +49,10 @@ def install_failure(work: WorkFolder, engine: Engine) -> str:
 def build_records(work: WorkFolder, engine: Engine, workload: str) -> dict[str, dict]:
     """For each product, the processor time that it took and why it failed, if it did."""
     model = work.model(engine, workload)
+    paths = {Path(name).stem: _record(model, name) for name in engine.products_of(workload)}
     return {
-        Path(product).stem: json.loads(_record(model, product).read_text())
-        for product in engine.products_of(workload)
+        name: json.loads(path.read_text()) if path.exists() else {"failure": NOT_BUILT}
+        for name, path in paths.items()
     }
 
 
@@ -89,29 +90,30 @@ def _install(work: WorkFolder, engine: Engine) -> None:
     _installation(work, engine).write_text(failure)
 
 
-def _build_all(work: WorkFolder, engine: Engine, workload: str) -> None:
+def _build_all(work: WorkFolder, engine: Engine, workload: str, limit: int) -> None:
     model, record = work.model(engine, workload), {}
     for product in engine.products_of(workload):
         path = _record(model, product)
-        if path.exists():
-            record = json.loads(path.read_text())
+        if path.exists() and (kept := json.loads(path.read_text())).get("limit", limit) >= limit:
+            record = kept
             continue
-        # After one setting runs out of time, so would the next.
-        if record.get("failure") != OUT_OF_TIME.format(BUILD_LIMIT_SECONDS):
-            record = _build(work.python(engine), engine, model, product)
+        if "limit" not in record:  # After one setting runs out of time, so would the next.
+            record = _build(work.python(engine), engine, model, product, limit)
         path.write_text(json.dumps(record))
         outcome = record.get("failure") or f"{record['seconds']:.0f} s"
         print(f"{engine.title}, {workload}, {product}: {outcome}", file=sys.stderr, flush=True)
 
 
-def _build(python: Path, engine: Engine, model: Model, product: str) -> dict:
+def _build(python: Path, engine: Engine, model: Model, product: str, limit: int) -> dict:
     model.products.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=model.products) as scratch,
-        EngineProcess(python, threads=1, cpu_limit=BUILD_LIMIT_SECONDS) as process,
+        EngineProcess(python, threads=1, cpu_limit=limit) as process,
     ):
         try:
             process.call("build", engine, model, Path(scratch, product))
+        except OutOfTimeError as error:
+            return {"failure": str(error), "limit": limit}
         except EngineError as error:
             return {"failure": str(error)}
         Path(scratch, product).replace(model.products / product)

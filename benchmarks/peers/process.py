@@ -11,19 +11,20 @@ from typing import Any, Self
 import psutil
 
 MEMORY_CAP_GIB = 8
-BUILD_LIMIT_SECONDS = 1800
-RUN_LIMIT_SECONDS = 240
-OUT_OF_TIME = "not done after {} s of processor time"
 
 
 class EngineError(Exception):
     """Why an engine has no result, in one line."""
 
 
+class OutOfTimeError(EngineError):
+    pass
+
+
 class EngineProcess:
     """Runs the methods of `worker.Worker` under a memory cap and a limit on processor time."""
 
-    def __init__(self, python: Path, threads: int, cpu_limit: int = RUN_LIMIT_SECONDS) -> None:
+    def __init__(self, python: Path, threads: int, cpu_limit: int = 240) -> None:
         self._cpu_limit = cpu_limit
         self._connection, far_end = Pipe()
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
@@ -46,7 +47,7 @@ class EngineProcess:
         self._connection.send((method, arguments))
         while not self._connection.poll(timeout=2):
             if self.cpu_seconds() > self._cpu_limit:
-                raise EngineError(OUT_OF_TIME.format(self._cpu_limit))
+                raise OutOfTimeError(f"not done after {self._cpu_limit} s of processor time")
         try:
             result, failure = self._connection.recv()
         except (EOFError, ConnectionResetError):

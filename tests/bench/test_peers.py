@@ -15,8 +15,8 @@ from benchmarks.peers import process, report
 from benchmarks.peers.adapters import Variant
 from benchmarks.peers.chart import draw_chart
 from benchmarks.peers.contest import Contest, Outcome, run_contest
-from benchmarks.peers.prepare import prepare
-from benchmarks.peers.roster import BATCH_SIZES, STOCK, TRAINERS, WorkFolder
+from benchmarks.peers.prepare import NOT_BUILT, build_records, prepare
+from benchmarks.peers.roster import BATCH_SIZES, STOCK, TRAINERS, Engine, WorkFolder
 from benchmarks.peers.worker import count_wrong_rows, fresh_batches
 
 
@@ -57,7 +57,7 @@ def work(tmp_path):
     np.save(work.models / "rf.npy", x)
     (work.models / "rf.pkl").write_bytes(pickle.dumps(estimator))
     workloads.export(estimator, x, work.models / "rf.onnx")
-    prepare(work, ["rf"], [STOCK])
+    prepare(work, ["rf"], [STOCK], build_limit=60)
     return work
 
 
@@ -69,6 +69,33 @@ def test_an_engine_is_timed_only_if_every_answer_is_right(work):
     np.save(path, np.load(path) + 0.01 * (np.arange(10_000) == 9_999))
     outcome = run_contest(work, "rf", 1, [STOCK], rounds=2).outcomes[STOCK.name]
     assert (outcome.failure, outcome.seconds) == ("1 of 10,000 rows wrong", {})
+
+
+def test_a_build_is_kept_and_one_that_ran_out_of_time_gets_a_higher_limit(work, monkeypatch):
+    limits = []
+
+    def build(self, method, engine, model, product):
+        limits.append(self._cpu_limit)
+        if self._cpu_limit < 10:
+            raise process.OutOfTimeError("too slow")
+        product.write_text("built")
+
+    monkeypatch.setattr(process.EngineProcess, "call", build)
+    engine = Engine("compiler", "A compiler", "none", products=("a.so", "b.so"))
+
+    def failure():
+        return run_contest(work, "rf", 1, [engine], rounds=2).outcomes["compiler"].failure
+
+    assert failure() == NOT_BUILT
+    for limit in (5, 5):
+        prepare(work, ["rf"], [engine], limit)
+    assert failure() == "too slow"
+    for limit in (10, 20):
+        prepare(work, ["rf"], [engine], limit)
+    assert limits == [5, 10, 10]
+    assert [list(record) for record in build_records(work, engine, "rf").values()] == [
+        ["seconds"]
+    ] * 2
 
 
 @pytest.mark.parametrize(

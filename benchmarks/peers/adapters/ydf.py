@@ -37,7 +37,7 @@ def _boosted(model: Model) -> ydf.GradientBoostedTreesModel:
         for field in node.attribute
     }
     if b"BRANCH_EQ" in fields["nodes_modes"]:
-        raise NotImplementedError("this benchmark does not convert category sets for YDF")
+        raise NotImplementedError("it imports no such model, and our copy omits category sets")
 
     rows, classes = model.rows(), len(fields.get("classlabels_int64s", ()))
     task = ydf.Task.CLASSIFICATION if classes else ydf.Task.REGRESSION

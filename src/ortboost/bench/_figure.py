@@ -34,6 +34,7 @@ def make_figure(points: Sequence[Point], title: str) -> Figure:
 
     bars = gains.bar(places, [point.speedup for point in points], width=0.6, color=_OURS)
     gains.bar_label(bars, fmt="{:.1f}x", padding=2)
+    gains.margins(y=0.1)
     gains.axhline(1, color=_STOCK, linewidth=0.8)
     gains.set_ylabel("speed relative to ONNX Runtime")
 
