@@ -38,7 +38,8 @@ def calls(monkeypatch):
     """The sessions and batches of each timing, which takes 6 ms on stock and 2 ms on ours."""
     seen = []
 
-    def record(runs, batches):
+    def record(runs, batches, pause):
+        assert (pause > 0) == (runs[0].func.__self__.get_session_options().intra_op_num_threads > 1)
         seen.append(([run.func.__self__ for run in runs], batches))
         return measure.Timing(0.006, 0.25), measure.Timing(0.002, 0.5)
 

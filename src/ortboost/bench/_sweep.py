@@ -13,7 +13,7 @@ from ortboost.passes.decisions import Outcome
 from ortboost.passes.trees import TreeDecision, make_reference
 from ortboost.pipeline.comparison import compare
 from ortboost.pipeline.drawing import draw_samples
-from ortboost.pipeline.measure import Timing, fresh_batches, time_in_turns
+from ortboost.pipeline.measure import POOL_SPIN_SECONDS, Timing, fresh_batches, time_in_turns
 from ortboost.pipeline.model_files import ModelSource, load_model
 from ortboost.pipeline.rewriting import restore
 from ortboost.pipeline.runtime import Runner, one_line_errors
@@ -65,6 +65,7 @@ class Sweep:
         samples = draw_samples(rewritten) if data is None else read_samples(original, data)
         self._has_trees = samples.rows > 0
         self._samples = samples if self._has_trees else _with_batch_axis(samples)
+        self._pause = POOL_SPIN_SECONDS if threads > 1 else 0.0
         self._stock = Runner(original, "the original model", threads)
         self._ours = Runner(rewritten, "the rewritten model", threads)
         # Stock's sums change with its threads, and it may misread a node that we correct.
@@ -99,7 +100,7 @@ class Sweep:
         wrong_rows = compare(expected, self._ours.outputs(batches[0]), rows).rows
         calls = [partial(runner.session.run, None) for runner in (self._stock, self._ours)]
         with one_line_errors("the model fails on these inputs"):
-            stock, ours = time_in_turns(calls, batches)
+            stock, ours = time_in_turns(calls, batches, pause=self._pause)
         return Point(rows, stock, ours, wrong_rows)
 
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from itertools import product
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
 
 from ortboost.bench._engines import ENGINE_NAMES, Engine, Feeds, canonical_name, create_engine
 from ortboost.bench._forests import create_forest, require_at_least
+from ortboost.pipeline.measure import POOL_SPIN_SECONDS
 
 
 def bench_trees(
@@ -94,6 +95,7 @@ def bench_trees(
 
 
 def _mean_seconds(engine: Engine, feeds: Feeds, warmup: int, number: int) -> float:
+    sleep(POOL_SPIN_SECONDS)
     for _ in range(warmup):
         engine.run(None, feeds)
     started = perf_counter()

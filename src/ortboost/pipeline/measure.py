@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TypeVar
 
 from ortboost.pipeline.runtime import Feeds, Runner
@@ -17,6 +17,8 @@ _MIN_TURNS = 5
 # Long enough for a model to have the cache to itself, as it does when it is served.
 _TURN_SECONDS = 0.02
 _FRESH_ROWS = 2000
+# A session's idle threads spin for 40 to 70 ms after a call, on cores that the next one needs.
+POOL_SPIN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Timing:
 
 
 def time_in_turns(
-    calls: Sequence[Callable[[_Batch], object]], batches: Sequence[_Batch], seconds: float = 0.5
+    calls: Sequence[Callable[[_Batch], object]],
+    batches: Sequence[_Batch],
+    seconds: float = 0.5,
+    pause: float = 0.0,
 ) -> list[Timing]:
     """Time each call on the batches. The calls take turns, so that noise falls on all alike."""
     streams = [cycle(batches) for _ in calls]
@@ -38,6 +43,7 @@ def time_in_turns(
     deadline = perf_counter() + seconds
     while len(turns[0]) < _MIN_TURNS or perf_counter() < deadline:
         for call, stream, results in zip(calls, streams, turns, strict=True):
+            sleep(pause)
             count, elapsed, start = 0, 0.0, perf_counter()
             while elapsed < _TURN_SECONDS:
                 call(next(stream))
