@@ -9,11 +9,12 @@ import warnings
 import typer
 
 from ortboost._errors import OrtboostError
-from ortboost.cli import bench, draw, info, optimize, profile
+from ortboost.cli import bench, draw, info, optimize, predict, profile
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(optimize.optimize)
 app.command()(optimize.restore)
+app.command()(predict.predict)
 app.command()(info.info)
 app.command()(bench.bench)
 app.command()(profile.profile)

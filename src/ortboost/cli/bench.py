@@ -8,15 +8,32 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ortboost._errors import OrtboostError
-from ortboost.cli._shared import DataOption, JsonFlag, ModelArgument, PlotOption, stderr, stdout
+from ortboost.cli._shared import (
+    ColumnsOption,
+    DataOption,
+    DecimalCommaFlag,
+    HeaderFlag,
+    JsonFlag,
+    KeepOption,
+    ModelArgument,
+    PlotOption,
+    read_data,
+    stderr,
+    stdout,
+)
 
 if TYPE_CHECKING:
     from ortboost.bench._sweep import Point
+    from ortboost.pipeline.user_data import UserData
 
 
 def bench(
     model: ModelArgument,
     data: DataOption = None,
+    keep: KeepOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderFlag = None,
+    decimal_comma: DecimalCommaFlag = False,
     batch_sizes: Annotated[
         list[int] | None,
         typer.Option(
@@ -38,7 +55,8 @@ def bench(
         from ortboost.bench._figure import make_figure
         from ortboost.plot._saving import save_figure
 
-    points, changes = _measure(model, data, batch_sizes or [], threads)
+    inputs = read_data(model, data, keep, columns, header, decimal_comma)
+    points, changes = _measure(model, inputs, batch_sizes or [], threads)
     title = f"{model.name}, {threads} thread{'s' * (threads > 1)}"
     if as_json:
         facts = {"model": str(model), "onnxruntime": onnxruntime.__version__, "threads": threads}
@@ -56,7 +74,7 @@ def bench(
 
 
 def _measure(
-    model: Path, data: Path | None, batch_sizes: list[int], threads: int
+    model: Path, data: "UserData | None", batch_sizes: list[int], threads: int
 ) -> tuple[list["Point"], bool]:
     from rich.progress import Progress
 

@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from ortboost.cli._shared import DataOption, JsonFlag, ModelArgument, stderr
+from ortboost.cli._shared import (
+    ColumnsOption,
+    DataOption,
+    DecimalCommaFlag,
+    HeaderFlag,
+    JsonFlag,
+    KeepOption,
+    ModelArgument,
+    read_data,
+    stderr,
+)
 
 _Output = Annotated[
     Path, typer.Option("--output", "-o", help="The file to write.", show_default=False)
@@ -24,6 +34,10 @@ def optimize(
     model: ModelArgument,
     output: _Output,
     data: DataOption = None,
+    keep: KeepOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderFlag = None,
+    decimal_comma: DecimalCommaFlag = False,
     corrections: Annotated[
         bool, typer.Option(help="Correct the two-class forms that ONNX Runtime may misread.")
     ] = True,
@@ -39,8 +53,11 @@ def optimize(
     from ortboost.pipeline.report import Status
 
     require_writable(output)
+    inputs = read_data(model, data, keep, columns, header, decimal_comma)
     with stderr.status("Rewriting, checking and timing"):
-        report = optimizing.optimize(model, data, corrections=corrections, drop_zipmap=drop_zipmap)
+        report = optimizing.optimize(
+            model, inputs, corrections=corrections, drop_zipmap=drop_zipmap
+        )
     if report.status == Status.ANSWERS_DIFFER:
         ending = "Nothing was written."
     else:

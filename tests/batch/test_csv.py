@@ -1,0 +1,133 @@
+import csv
+import gzip
+from pathlib import Path
+
+import onnx
+import pyarrow.parquet as pq
+import pytest
+from tables import echo
+
+CLEAN = "id,a,b\n007,1.5,2\n#8,,4\n'9,-5,6\n"
+RESULT = {"id": ["007", "#8", "'9"], "y_0": [1.5, None, -5], "y_1": [2, 4, 6]}
+MANY = "x,1,2\n" * 70_000
+
+
+@pytest.fixture
+def predict(command):
+    onnx.save(echo("float[N, 2]"), "model.onnx")
+
+    def run(content, *options, name="rows.csv"):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        command("predict", "model.onnx", name, "-o", "out.parquet", *options)
+        columns = pq.read_table("out.parquet").to_pydict()
+        return {name: [v if v == v else None for v in values] for name, values in columns.items()}
+
+    return run
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("2\n", "2\n   \n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("id,a,b", '\ufeff"ID",A ,B'),
+        ",id,a,b\n0,007,1.5,2\n1,#8,,4\n2,'9,-5,6",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(predict, content):
+    assert predict(content, "--keep", "id") == RESULT
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("Report, final, v2\n\n" + CLEAN.replace(",", ";"), "the header is on line 3"),
+        ("sep=,\n" + CLEAN, "the header is on line 2"),
+        (CLEAN + ",,\n,,\n", "left out 2 rows of empty cells at the end"),
+    ],
+)
+def test_lines_that_are_left_out_are_announced(predict, content, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert predict(content, "--keep", "id") == RESULT
+
+
+def test_an_empty_row_among_others_keeps_its_place(predict):
+    with pytest.warns(UserWarning, match="took 1 row of empty cells as missing values"):
+        assert predict("1,2\n,\n3,4\n") == {"y_0": [1, None, 3], "y_1": [2, None, 4]}
+
+
+def test_file_names(predict):
+    Path("rows1.CSV").write_text("id,a,b\nother,0,0\n")
+    assert predict(CLEAN, "--keep", "id", name="rows[1].CSV") == RESULT
+    assert predict(gzip.compress(CLEAN.encode()), "--keep", "id", name="rows.csv.gz") == RESULT
+
+
+def test_options_settle_what_is_ambiguous(predict):
+    assert predict("0,1\n5,6\n", "--header") == {"y_0": [5], "y_1": [6]}
+    assert predict("0,1\n5,6\n", "--no-header") == {"y_0": [0, 5], "y_1": [1, 6]}
+    assert predict("a;b\n1,5;2,5\n3,5;4,5\n", "--decimal-comma")["y_0"] == [1.5, 3.5]
+    assert predict('"a, b",c\n1,2\n', "--columns", 'c,"a, b"') == {"y_0": [2], "y_1": [1]}
+    with pytest.raises(ValueError, match=r"'1\.500', which is not a number with a decimal comma"):
+        predict("a;b\n1,5;1.500\n", "--decimal-comma")
+
+
+def test_a_header_alone_gives_no_rows(predict):
+    assert predict("id,a,b\n", "--keep", "id") == {"id": [], "y_0": [], "y_1": []}
+
+
+def test_a_late_quote_is_still_a_quote(predict):
+    ids = predict(f'id,a,b\n{MANY}"two,\n""lines""",1,2\n', "--keep", "id")["id"]
+    assert ids == ["x"] * 70_000 + ['two,\n"lines"']
+
+
+BAD_FILES = {
+    "is empty": "",
+    "line 3 has fewer cells than the first row's 3: 'y,1'": "id,a,b\nx,1,2\ny,1\nz,1,2\n",
+    "line 3 has more cells": "id,a,b\nx,1,2\ny,1,2,3\n",
+    "line 2 has more cells": "id,a,b\nx,1,2,3\ny,1,2,3\n",
+    "line 70,002 has more cells": f"id,a,b\n{MANY}y,1,2,3\n",
+    "line 70,002 has a quote that is not closed": f'id,a,b\n{MANY}y,1,"2\nz,1,2\n',
+    "has a quote that is not closed": 'id,a,b\n"x,1,2\ny,1,2\n',
+    "row 70,001 of column 'b' holds 'n/a', which is not a number": f"id,a,b\n{MANY}y,1,n/a\n",
+    "row 1 of column 'a' holds '1,5'.* --decimal-comma": "id;a;b\nx;1,5;2\n",
+    "there is no column 'id'; the columns are 'key', 'a', 'b'": "key,a,b\nx,1,2\n",
+    "2 columns are called 'a'": "id,a,a\nx,1,2\n",
+    "the model takes 2 columns, but 3 would feed it": "id,a,b,c\nx,1,2,3\n",
+    "remove any title above": "Report,,\n,,\n" + CLEAN,
+    "line 1 could be a header or a row": "x,1,NA\ny,2,3\nz,4,5\n",
+    "line 3 could be a header or a row": "id,a\nk,2\nx,y,5\nz,7,8\nz,7,8\n",
+    "mixes two kinds of line end": "id,a,b\r\nx,1,2\ny,1,2\r\n",
+    "is not UTF-8": CLEAN.encode("utf-16"),
+    "line 70,002 is not UTF-8": f"id,a,b\n{MANY}é,1,2\n".encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_a_bad_file_is_named_with_the_cause_and_nothing_is_written(predict, message):
+    with pytest.raises(ValueError, match=rf"^rows\.csv: .*{message}[^\n]*$"):
+        predict(BAD_FILES[message], "--keep", "id")
+    assert sorted(path.name for path in Path().iterdir()) == ["model.onnx", "rows.csv"]
+
+
+def test_spaces_around_a_text_feature_are_announced(command):
+    onnx.save(echo("string[N]"), "model.onnx")
+    Path("rows.csv").write_text("n, x\n1, Oslo\n")
+    with pytest.warns(UserWarning, match="column 'x' has spaces around its text, as in ' Oslo'"):
+        command("predict", "model.onnx", "rows.csv", "-o", "out.csv")
+
+
+def test_formulas_are_escaped_in_csv_output_alone(predict, command):
+    formulas, harmless = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1"], ["-5", "+1e3", "a=b", "007"]
+    content = "=id,a,b\n" + "".join(f"{cell},-1,2\n" for cell in formulas + harmless)
+    assert predict(content, "--keep", "=id")["=id"] == formulas + harmless
+    command("predict", "model.onnx", "rows.csv", "-o", "out.csv", "--keep", "=id")
+    header, *rows = csv.reader(Path("out.csv").read_text().splitlines())
+    assert header == ["'=id", "y_0", "y_1"]
+    assert rows == [[cell, "-1", "2"] for cell in [f"'{f}" for f in formulas] + harmless]

@@ -1,0 +1,146 @@
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from tables import REGRESSOR, echo, numbered_rows, parse
+from tree_corpus import INDEX, Case, outputs
+
+import ortboost
+from ortboost.batch import Scorer, _scorer
+
+EXPORTED = [name for name in INDEX if name.startswith(("sklearn", "xgboost", "lightgbm", "cat"))]
+PAIR = parse("""pair (float[N, 1] a, int64[N] b) => (float[N, 1] x, int64[N] y) {
+    x = Identity(a)  y = Identity(b) }""")
+
+
+def as_batch(feeds):
+    if len(feeds) > 1:
+        return pa.record_batch({name: feeds[name].ravel() for name in reversed(feeds)})
+    (x,) = feeds.values()
+    return pa.record_batch({f"f{i}": column for i, column in enumerate(x.T)})
+
+
+def score(model, data, **options):
+    return Scorer(model, **options)(pa.record_batch(data)).to_pydict()
+
+
+@pytest.mark.filterwarnings("ignore:ONNX Runtime .* misreads")
+@pytest.mark.parametrize("name", EXPORTED)
+def test_exported_models_give_the_sessions_bits_in_the_same_columns_once_rewritten(name):
+    case = Case(name)
+    batch, scorer = as_batch(case.feeds), Scorer(case.model)
+    results = scorer(batch)
+    expected = [
+        column
+        for output, value in outputs(ortboost.InferenceSession(case.model), case.feeds).items()
+        if not output.endswith(".keys")
+        for column in (value.swapaxes(0, 1) if value.ndim == 3 else value).reshape(len(batch), -1).T
+    ]
+    for found, wanted in zip(results.columns, expected, strict=True):
+        assert found.equals(pa.array(wanted))
+    assert Scorer(ortboost.rewrite(case.model))(batch).equals(results)
+    assert scorer(batch[:0]).equals(results[:0])
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("classes", [[1, 2, 3], ["high", "low", "mid"]])
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "BaggingClassifier"])
+def test_columns_are_named_after_the_classes(kind, classes, zipmap):
+    import sklearn.ensemble
+    from skl2onnx import to_onnx
+
+    x = np.arange(60, dtype=np.float32)[:, None]
+    trained = getattr(sklearn.ensemble, kind)(n_estimators=2, random_state=0)
+    trained.fit(x, np.repeat(classes, 20))
+    model = to_onnx(trained, x, options={"zipmap": zipmap}, target_opset=17)
+    label, probability = (output.name for output in model.graph.output)
+    expected = {label: classes[2:]} | {f"{probability}_{c}": [c == classes[2]] for c in classes}
+    assert score(model, {"f": [59]}) == score(ortboost.rewrite(model), {"f": [59]}) == expected
+
+
+def test_kept_columns_are_features_only_when_named():
+    data = {"id": ["007"], "a": [1], "b": [2]}
+    assert score(echo("float[N, 2]"), data, keep="id") == {"id": ["007"], "y_0": [1], "y_1": [2]}
+    listed = score(echo("float[N, 2]"), data, keep=["a"], columns=["b", "a"])
+    assert listed == {"a": [1], "y_0": [2], "y_1": [1]}
+    assert score(PAIR, data, keep=["b"]) == {"b": [2], "x": [1], "y": [2]}
+    assert score(PAIR, data, columns=["b", "a"]) == {"x": [2], "y": [1]}
+
+
+def test_an_output_gives_way_to_a_kept_column_of_its_name():
+    assert score(echo("float[N]"), {"y": [5], "x": [1]}, keep="y") == {"y": [5], "predicted_y": [1]}
+
+
+def test_an_exact_name_wins_over_another_case():
+    assert score(PAIR, {"A": [1], "a": [2], " B ": [3]}) == {"x": [2], "y": [3]}
+
+
+@pytest.mark.parametrize(
+    ("declaration", "cells", "expected"),
+    [
+        ("float[N]", [" 1e3", "", None, "TRUE", "-inf"], [1000, np.nan, np.nan, 1, -np.inf]),
+        ("float[N]", [2**24 + 1, None], [2**24, np.nan]),
+        ("float[N]", [True, None], [1, np.nan]),
+        ("float[N]", [None], [np.nan]),
+        ("double[N]", [Decimal("0.3"), Decimal("1234.567")], [0.3, 1234.567]),
+        ("float16[N]", [0.1], [np.float16(0.1)]),
+        ("int64[N]", ["9007199254740993", "12.0", "+3"], [2**53 + 1, 12, 3]),
+        ("int32[N]", [12.0], [12]),
+        ("string[N, 1]", pa.array(["007", None]).dictionary_encode(), ["007", ""]),
+        ("float[2, 1]", [1, 2, 3, 4, 5], [1, 2, 3, 4, 5]),
+    ],
+)
+def test_cells_reach_the_model(declaration, cells, expected):
+    np.testing.assert_array_equal(score(echo(declaration), {"x": cells})["y"], expected)
+
+
+def test_a_column_of_lists_fills_an_input():
+    found = score(echo("float[N, 2, 2]"), {"other": [0], "x": [[1, 2, 3, 4]]})
+    assert found == {"y_0_0": [1], "y_0_1": [2], "y_1_0": [3], "y_1_1": [4]}
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "message"),
+    [
+        (PAIR, {"a": [1]}, "there is no column 'b'; the columns are 'a'"),
+        (PAIR, {"a": [1], "B": [1], "b ": [1]}, "2 columns are called 'b'"),
+        (PAIR, {"a": [1, 1], "b": [1, None]}, "row 2 of column 'b' is empty"),
+        (PAIR, {"a": [1, 1], "b": [1, 1.5]}, "row 2 of column 'b' holds '1.5', which is not a who"),
+        (PAIR, {"a": ["1", "", "n/a", "?"], "b": [1] * 4}, "row 3 of column 'a' holds 'n/a'"),
+        (PAIR, {"a": pa.array([1], pa.date32()), "b": [1]}, "column 'a' holds date32"),
+        (echo("float[N, 2]"), {"id": [1], "a": [1], "b": [1]}, "takes 2 columns, but 3 would"),
+        (echo("float[N, 2]"), {"x": [[1, 2], [3]]}, "row 2 of column 'x' has 1 values, not 2"),
+        (echo("string[N]"), {"x": [1.5]}, "column 'x' holds double, but the model takes text"),
+        (echo("float"), {"x": [1]}, "the input 'x' is a scalar"),
+        (
+            parse("total (float[N] x) => (float[1] y) { y = ReduceSum(x) }"),
+            {"x": [1, 2]},
+            "the output 'y' has the shape .1. for 2 rows",
+        ),
+    ],
+)
+def test_bad_input_names_the_cause(model, data, message):
+    with pytest.raises(ValueError, match=message):
+        score(model, data)
+
+
+def test_copies_carry_the_model_and_open_it_once_in_a_process(tmp_path, monkeypatch):
+    opened = []
+
+    def counting(model, options, *rest, **named):
+        opened.append(options.intra_op_num_threads)
+        return ortboost.InferenceSession(model, options, *rest, **named)
+
+    monkeypatch.setattr(_scorer, "InferenceSession", counting)
+    (path := tmp_path / "model.onnx").write_bytes(REGRESSOR.model.read_bytes())
+    scorer = Scorer(path, keep="id", threads=2)
+    path.unlink()
+    table, answers = numbered_rows(50)
+    for _ in range(3):
+        scorer = pickle.loads(pickle.dumps(scorer))
+        results = scorer(pa.concat_tables([table[:20], table[20:]]))
+        np.testing.assert_array_equal(results.column(1), answers)
+    assert isinstance(results, pa.Table)
+    assert opened == [2]
