@@ -1,5 +1,8 @@
 """Small models and tables for the tests of `ortboost predict`."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx.parser
 import pyarrow as pa
@@ -35,3 +38,9 @@ def assert_scored(path, answers):
     ids, scores = pq.read_table(path).columns
     np.testing.assert_array_equal(ids, np.arange(len(answers)))
     np.testing.assert_array_equal(scores.to_numpy().view(np.uint32), answers.view(np.uint32))
+
+
+def recipe(words):
+    """Return the first block of code in docs/scoring-files.md that holds these words."""
+    page = (Path(__file__).parents[1] / "docs/scoring-files.md").read_text(encoding="utf-8")
+    return next(block for block in re.findall(r"```\w+\n(.*?)```", page, re.S) if words in block)

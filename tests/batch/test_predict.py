@@ -124,7 +124,7 @@ def test_data_for_the_other_commands_is_a_tables_first_rows(tmp_path):
     np.testing.assert_array_equal(x.T, [column[:100_000] for column in table.columns[1:]])
 
 
-@pytest.mark.parametrize("arguments", ["optimize -o fast.onnx", "bench -b 10"])
+@pytest.mark.parametrize("arguments", ["optimize -o fast.onnx", "bench -b 10", "profile"])
 def test_the_other_commands_read_tables(command, arguments):
     name, *options = arguments.split()
     table, _ = numbered_rows(20)

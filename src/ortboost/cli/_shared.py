@@ -11,7 +11,7 @@ from ortboost._files import require_writable
 
 if TYPE_CHECKING:
     from ortboost.batch._sources import Reading
-    from ortboost.pipeline.user_data import UserData
+    from ortboost.pipeline.runtime import Feeds
 
 _MOST_TABLE_ROWS = 100_000
 
@@ -98,7 +98,7 @@ def read_data(
     columns: list[str] | None,
     header: bool | None,
     decimal_comma: bool,
-) -> "UserData | None":
+) -> "Path | Feeds | None":
     """Return `--data` as the pipeline takes it: a NumPy file, or the first rows of a table."""
     if data is None or data.suffix.lower() in (".npy", ".npz"):
         if keep or columns or header is not None or decimal_comma:

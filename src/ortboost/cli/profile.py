@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ortboost._files import require_writable
-from ortboost.cli._shared import DataOption, JsonFlag, PlotOption, stderr
+from ortboost.cli._shared import (
+    ColumnsOption,
+    DataOption,
+    DecimalCommaFlag,
+    HeaderFlag,
+    JsonFlag,
+    KeepOption,
+    PlotOption,
+    read_data,
+    stderr,
+)
 
 if TYPE_CHECKING:
     from ortboost.profiling._report import Report
@@ -27,6 +37,10 @@ def profile(
         bool, typer.Option("--compare", help="Set FILE and OTHER side by side.")
     ] = False,
     data: DataOption = None,
+    keep: KeepOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderFlag = None,
+    decimal_comma: DecimalCommaFlag = False,
     rows: Annotated[
         int, typer.Option(min=1, help="The most rows in a batch, for a model with trees.")
     ] = 1000,
@@ -62,7 +76,10 @@ def profile(
     if models:
         from ortboost.profiling._models import ModelProfiler, Settings
 
-        settings = Settings(data, rows, threads, 3 if warmup is None else warmup, save_trace)
+        inputs = read_data(models[0], data, keep, columns, header, decimal_comma)
+        settings = Settings(
+            data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs
+        )
         profiler = ModelProfiler(settings)
 
     reports = []

@@ -44,6 +44,8 @@ class Settings:
     threads: int
     warmup: int
     keep_trace: Path | None = None
+    inputs: Path | Feeds | None = None
+    """What `data` holds, if the caller has read it."""
 
 
 class ModelProfiler:
@@ -73,7 +75,7 @@ class ModelProfiler:
 
     def _samples_for(self, model: ModelProto) -> Samples:
         if self._settings.data:
-            return read_samples(model, self._settings.data)
+            return read_samples(model, self._settings.inputs or self._settings.data)
         if self._samples is None or self._samples.inputs != model_inputs(model):
             self._samples = draw_samples(model, max(self._settings.rows, _DRAWN_ROWS))
         return self._samples
