@@ -16,6 +16,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+option(BUILD_TESTING "Build the C++ tests" ON)
+
 include(cmake/Headers.cmake)
 if(SKBUILD)
   include(cmake/Stubs.cmake)
@@ -23,3 +25,4 @@ else()
   enable_testing()
 endif()
 add_subdirectory(cpp)
+include(cmake/Install.cmake)

@@ -42,6 +42,32 @@ test-oldest-ort: install
 	.venv-oldest/bin/pip --quiet install --no-deps --force-reinstall build/wheel/*.whl
 	.venv-oldest/bin/python -m pytest -m oldest_ort $$(grep -rl oldest_ort --include='test_*.py' tests)
 
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+.PHONY: test-arm
+test-arm: .venv/group-build
+	.venv/bin/cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake \
+		-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+	.venv/bin/cmake --build build/aarch64 --parallel $(JOBS)
+	.venv/bin/ctest --test-dir build/aarch64 --output-on-failure --parallel $(JOBS)
+
+# The wheel is built from the sdist. auditwheel tags it with the oldest Linux that it runs on.
+.PHONY: packages test-packages
+packages: .venv/group-package
+	rm -rf dist
+	.venv/bin/python -m build
+	.venv/bin/auditwheel repair --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+	for part in libhwy nanobind onnxruntime-cpp robin-map; do \
+		.venv/bin/python -m zipfile --list dist/*.whl | grep licenses/$$part/LICENSE || exit 1; \
+	done
+
+CHECK_INSTALL := tests/check_install.sh $(CURDIR)/.venv/bin/python $(CURDIR)/build/demo/model.onnx
+test-packages: packages .venv/group-demo
+	.venv/bin/python examples/train_example_model.py build/demo
+	$(CHECK_INSTALL) --only-binary :all: $(CURDIR)/dist/*.whl
+	$(CHECK_INSTALL) --no-cache-dir $(CURDIR)/dist/*.tar.gz
+	$(CHECK_INSTALL) --no-cache-dir git+file://$(CURDIR)
+
 lint: lint-python lint-cpp
 
 lint-python: EXTRAS := [all]

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Installs ortboost into a new environment outside the checkout, and optimises a model with it.
+# Usage: check_install.sh PYTHON MODEL PIP_ARGUMENTS...    (absolute paths)
+set -euo pipefail
+python=$1 model=$2
+shift 2
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+"$python" -m venv environment
+# A wheel must install and run with no compiler in reach.
+if [[ $* == *.whl ]]; then
+  path=$scratch/environment/bin
+else
+  path=$scratch/environment/bin:$PATH
+fi
+PATH=$path pip --quiet --disable-pip-version-check install "$@"
+PATH=$path ortboost optimize "$model" -o fast.onnx
+PATH=$path python -c '
+import onnx
+assert any(node.domain == "ai.ortboost" for node in onnx.load("fast.onnx").graph.node)'
