@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "trees/exp.h"
 
@@ -52,8 +53,8 @@ void SoftmaxZero(std::span<Score> row) {
 float Probit(float probability) {
   constexpr float kA = 0.147F;
   const float x = probability * 2 - 1;
-  const auto log = static_cast<float>(std::log(double{(1 - x) * (1 + x)}));
-  const float v = 2 / (3.14159F * kA) + 0.5F * log;
+  const float log = std::log((1 - x) * (1 + x));
+  const float v = 2 / (std::numbers::pi_v<float> * kA) + 0.5F * log;
   return 1.41421356F * std::copysign(std::sqrt(std::sqrt(v * v - 1 / kA * log) - v), x);
 }
 

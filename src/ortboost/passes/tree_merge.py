@@ -68,7 +68,9 @@ class _Merger:
                 name = graphs.describe(node)
                 yield Decision(Outcome.MERGED, node.op_type, name, describe_size(forest))
         graphs.replace_nodes(self._graph, replacements)
-        graphs.remove_unused(self._graph, freed)
+        if replacements:
+            # Exporters leave leaf values that nothing reads, and these would keep their tree alive.
+            graphs.remove_unused(self._graph, [*freed, *self._values])
 
     def _constant(self, name: str) -> Array | None:
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None

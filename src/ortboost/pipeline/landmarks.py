@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, numpy_helper
 
@@ -15,6 +13,7 @@ from ortboost.passes.tree_nodes import forests_in
 
 _CATEGORY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s")
 _KEEP_COLUMNS = ("Identity", "Cast", "Imputer")
+_PICK_COLUMNS = ("Gather", "ArrayFeatureExtractor")
 
 
 @dataclass
@@ -51,9 +50,13 @@ _Marks = tuple[str, NDArray[np.int64], NDArray[np.float64]]
 
 class _Tracer:
     def __init__(self, model: ModelProto) -> None:
-        self._model = model
         self._producers = {o: n for n in graphs.nodes_in(model.graph.node) for o in n.output}
         self._constants = graphs.constants(model.graph)
+        shapes = {v.name: v.type.tensor_type.shape.dim for v in model.graph.input}
+        self._widths = {name: dims[-1].dim_value for name, dims in shapes.items() if dims}
+        for node in model.graph.node:
+            if node.input and node.output:
+                self._widths[node.output[0]] = self._width(node)
 
     def trace(
         self, name: str, columns: NDArray[np.int64], values: NDArray[np.float64]
@@ -82,10 +85,8 @@ class _Tracer:
                 for name, default in (("scale", 1), ("offset", 0))
             )
             return [(node.input[0], columns, values / np.where(scale, scale, 1) + offset)]
-        if graphs.is_standard(node, "Gather", "ArrayFeatureExtractor"):
-            indices = self._constants.get(node.input[-1])
-            if indices is not None and (picked := numpy_helper.to_array(indices)).size:
-                return [(node.input[0], picked.take(columns, mode="wrap").astype(np.int64), values)]
+        if graphs.is_standard(node, *_PICK_COLUMNS) and (picked := self._last_input(node)).size:
+            return [(node.input[0], picked.take(columns, mode="wrap"), values)]
         if graphs.is_standard(node, "Concat") and graphs.attribute(node, "axis") in (1, -1):
             marks, first = [], 0
             for name in node.input:
@@ -97,8 +98,18 @@ class _Tracer:
             return marks
         return []
 
-    @cached_property
-    def _widths(self) -> dict[str, int]:
-        graph = onnx.shape_inference.infer_shapes(self._model).graph
-        shapes = {v.name: v.type.tensor_type.shape.dim for v in (*graph.input, *graph.value_info)}
-        return {name: dims[1].dim_value for name, dims in shapes.items() if len(dims) == 2}
+    def _width(self, node: NodeProto) -> int:
+        """Return the columns of the node's output, or 0. ONNX infers no shape through a Scaler."""
+        widths = [self._widths.get(name, 0) for name in node.input]
+        if graphs.is_standard(node, *_KEEP_COLUMNS, "Scaler"):
+            return widths[0]
+        if graphs.is_standard(node, "Concat"):
+            return sum(widths) * all(widths)
+        if graphs.is_standard(node, "Reshape"):
+            return int(self._last_input(node)[-1:].max(initial=0))
+        return len(self._last_input(node)) if graphs.is_standard(node, *_PICK_COLUMNS) else 0
+
+    def _last_input(self, node: NodeProto) -> NDArray[np.int64]:
+        """Return a node's indices or shape. Empty if they are not constant."""
+        tensor = self._constants.get(node.input[-1])
+        return np.ravel([] if tensor is None else numpy_helper.to_array(tensor)).astype(np.int64)

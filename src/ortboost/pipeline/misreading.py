@@ -17,8 +17,9 @@ from ortboost.pipeline.drawing import draw_samples
 from ortboost.pipeline.model_files import load_model
 from ortboost.pipeline.runtime import Runner
 
-_TREES = 2  # One for each class, where trees take turns.
-_ROWS = 256
+_MIN_TREES = 2  # One for each class, where trees take turns.
+_NODES = 3000
+_ROWS = 1000
 
 
 def first_misread(decisions: Iterable[Decision]) -> TreeDecision | None:
@@ -55,7 +56,7 @@ def _is_misread(decision: TreeDecision) -> bool:
 def _first_trees(node: NodeProto, double: bool) -> ModelProto:
     tree_ids = {a.name: np.asarray(a.ints) for a in node.attribute if a.name.endswith("_treeids")}
     ids, starts = np.unique(tree_ids["nodes_treeids"], return_index=True)
-    chosen = ids[np.argsort(starts)[:_TREES]]
+    chosen = ids[np.argsort(starts)[: max(_MIN_TREES, np.count_nonzero(starts < _NODES))]]
     kept = {name: np.flatnonzero(np.isin(trees, chosen)) for name, trees in tree_ids.items()}
 
     part = helper.make_node(node.op_type, ["x"], ["label", "scores"], domain=node.domain)

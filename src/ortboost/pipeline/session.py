@@ -51,7 +51,7 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         options = register(sess_options or onnxruntime.SessionOptions())
         super().__init__(source, options, providers, provider_options, **kwargs)
         self._output_names = [output.name for output in self.get_outputs()]
-        self._cpu_session = self._sess if set(self.get_providers()) <= _CPU_PROVIDERS else None
+        self._cpu_session: Any = self._sess if set(self.get_providers()) <= _CPU_PROVIDERS else None
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
         """Compute the outputs, exactly as `onnxruntime.InferenceSession.run` does."""
