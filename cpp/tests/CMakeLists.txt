@@ -8,3 +8,4 @@ function(ortboost_test name)
 endfunction()
 
 ortboost_test(targets)
+ortboost_test(trees)

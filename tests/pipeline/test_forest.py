@@ -1,0 +1,66 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from onnx import helper
+from tree_corpus import Case
+from tree_models import model_of, regressor_node
+
+import ortboost
+
+XGB = Case("xgboost_regressor_missing")
+(X,), (EXPECTED,) = XGB.feeds.values(), XGB.expected.values()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        np.ascontiguousarray,
+        np.asfortranarray,
+        lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+        lambda x: x[::-1].copy()[::-1],
+    ],
+    ids=["rows", "columns", "strided", "reversed"],
+)
+def test_any_strides_are_read_without_a_copy(layout):
+    forest, x = ortboost.Forest(XGB.model), layout(np.tile(X, (50, 1)))
+    x.flags.writeable = False
+    tracemalloc.start()
+    scores = forest.predict(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < scores.nbytes + x.nbytes / 2
+    np.testing.assert_array_equal(scores, np.tile(EXPECTED, (50, 1)))
+
+
+def test_other_numbers_are_converted_and_a_vector_is_one_row():
+    forest = ortboost.Forest(XGB.model)
+    np.testing.assert_array_equal(forest.predict(X.astype(">f8")), EXPECTED)
+    np.testing.assert_array_equal(forest.predict(X[3].tolist()), EXPECTED[3:4])
+    assert forest.predict(X[:0]).shape == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: ortboost.Forest(XGB.model).predict(X[:, :2]), r"takes \[rows, \d+\], not"),
+        (lambda: ortboost.Forest(XGB.model).predict(X.astype(str)), "takes float32, not <U"),
+        (lambda: ortboost.Forest(XGB.model).predict_proba(X), "has one output"),
+        (lambda: ortboost.Forest(XGB.model, threads=0), "at least 1"),
+        (lambda: ortboost.Forest(Case("sklearn_pipeline_mixed_columns").model), "3 inputs"),
+        (lambda: ortboost.Forest(model_of(helper.make_node("Neg", ["x"], ["y"]))), "no tree"),
+        (
+            lambda: ortboost.Forest(
+                model_of(helper.make_node("Neg", ["x"], ["n"]), regressor_node(source="n"))
+            ),
+            "output of Neg: use InferenceSession",
+        ),
+        (
+            lambda: ortboost.Forest(model_of(regressor_node(post_transform="LOGISTIC"))),
+            "only ONNX Runtime can run",
+        ),
+    ],
+)
+def test_misuse_names_the_cause(misuse, message):
+    with pytest.raises(ValueError, match=message):
+        misuse()
