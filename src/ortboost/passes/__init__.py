@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from ortboost.ortops._library import DOMAIN
 from ortboost.passes import graphs
 from ortboost.passes.decisions import Decision
 from ortboost.passes.tree_merge import merge_trees
@@ -17,6 +16,8 @@ from ortboost.passes.zipmap import drop_zipmaps
 class Options:
     corrections: bool = True
     drop_zipmap: bool = False
+    fuse_for: str | None = None
+    """The execution provider to fuse operators for, or None to fuse none."""
 
 
 def apply(model: ModelProto, options: Options) -> list[Decision]:
@@ -25,12 +26,23 @@ def apply(model: ModelProto, options: Options) -> list[Decision]:
     decisions += merge_trees(model)
     if options.drop_zipmap:
         decisions += drop_zipmaps(model)
+    if options.fuse_for:
+        # Imported here, so that opening a tree model does not pay for it.
+        from ortboost.passes.fusion import fuse
+
+        decisions += fuse(model, options.fuse_for)
     return decisions
 
 
 def revert(model: ModelProto) -> None:
     """Write our operators as standard ONNX."""
+    from ortboost.ortops._catalog import SPECS
+    from ortboost.passes.fusion.restore import restore_fused
+
     restore_trees(model)
-    if all(node.domain != DOMAIN for node in graphs.nodes_in(model.graph.node)):
-        for entry in [entry for entry in model.opset_import if entry.domain == DOMAIN]:
-            model.opset_import.remove(entry)
+    restore_fused(model)
+    unused = {domain for spec in SPECS for domain in spec.domains}
+    for body in (model.graph, *model.functions):
+        unused -= {node.domain for node in graphs.nodes_in(body.node)}
+    for entry in [entry for entry in model.opset_import if entry.domain in unused]:
+        model.opset_import.remove(entry)

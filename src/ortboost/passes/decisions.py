@@ -8,6 +8,7 @@ class Outcome(StrEnum):
     REPLACED = "replaced"
     CORRECTED = "corrected"  # Replaced, in a form that some ONNX Runtime misreads.
     MERGED = "merged"
+    FUSED = "fused"
     REMOVED = "removed"
     LEFT = "left alone"
 

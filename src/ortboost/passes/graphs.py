@@ -5,13 +5,17 @@ NumPy in milliseconds. Converting them to another graph representation would cos
 ONNX Runtime's whole load.
 """
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
+import onnx.inliner
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from ortboost._errors import OrtboostError
 
 ML_DOMAIN = "ai.onnx.ml"
 _DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -22,6 +26,11 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
         if attribute.type == onnx.AttributeProto.GRAPH:
             yield attribute.g
         yield from attribute.graphs
+
+
+def children(graph: GraphProto) -> list[GraphProto]:
+    """Return the subgraphs of the graph's own nodes."""
+    return [subgraph for node in graph.node for subgraph in subgraphs(node)]
 
 
 def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
@@ -62,6 +71,17 @@ def consumers(graph: GraphProto) -> dict[str, list[NodeProto]]:
     return readers
 
 
+def names_read(node: NodeProto) -> list[str]:
+    """Return, once each, a node's inputs and what its subgraphs take from outside."""
+    names = list(node.input)
+    for graph in subgraphs(node):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        read = [name for inner in graph.node for name in names_read(inner)]
+        names += [name for name in (*read, *(o.name for o in graph.output)) if name not in own]
+    return list(dict.fromkeys(filter(None, names)))
+
+
 def constants(graph: GraphProto) -> dict[str, TensorProto]:
     """Return the graph's own tensors that no feed can override."""
     inputs = {value.name for value in graph.input}
@@ -84,6 +104,52 @@ def replace_nodes(graph: GraphProto, replacements: Mapping[int, Sequence[NodePro
         del graph.node[index]
         for node in reversed(replacements[index]):
             graph.node.insert(index, node)
+
+
+def sort_nodes(graph: GraphProto) -> None:
+    """Put each node after those that it reads, and otherwise keep their order."""
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
+    readers, waiting = defaultdict(list), []
+    for index, node in enumerate(graph.node):
+        sources = [producers[name] for name in names_read(node) if name in producers]
+        waiting.append(len(sources))
+        for source in sources:
+            readers[source].append(index)
+    ready = [index for index, count in enumerate(waiting) if not count]
+    order: list[int] = []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for reader in readers[order[-1]]:
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                heapq.heappush(ready, reader)
+    if len(order) < len(waiting):
+        stuck = next(node for node, count in zip(graph.node, waiting, strict=True) if count)
+        raise OrtboostError(f"the graph has a cycle, which the node {describe(stuck)!r} depends on")
+    places = {tuple(graph.node[index].output): place for place, index in enumerate(order)}
+    graph.node.sort(key=lambda node: places[tuple(node.output)])
+
+
+def inline_functions(model: ModelProto, is_chosen: Callable[[FunctionProto], bool]) -> None:
+    chosen = [function for function in model.functions if is_chosen(function)]
+    for entry in (entry for function in chosen for entry in function.opset_import):
+        if not opset(model, entry.domain):
+            model.opset_import.append(entry)
+    if names := [(function.domain, function.name) for function in chosen]:
+        model.CopyFrom(onnx.inliner.inline_selected_functions(model, names))
+
+
+def inline_functions_with(model: ModelProto, is_wanted: Callable[[NodeProto], bool]) -> None:
+    """Inline the functions that hold such a node, or call one that does."""
+    chosen: set[tuple[str, str]] = set()
+    while more := {
+        (function.domain, function.name)
+        for function in model.functions
+        if (function.domain, function.name) not in chosen
+        and any(is_wanted(n) or (n.domain, n.op_type) in chosen for n in nodes_in(function.node))
+    }:
+        chosen |= more
+    inline_functions(model, lambda function: (function.domain, function.name) in chosen)
 
 
 def remove_unused(graph: GraphProto, names: Iterable[str]) -> None:
@@ -149,6 +215,16 @@ class Editor:
                 self.model.opset_import.remove(entry)
             self.import_domain("", 9)
         return helper.make_node(op_type, inputs, outputs, **attributes)
+
+    def adopt(self, nodes: list[NodeProto], results: Sequence[str]) -> list[NodeProto]:
+        """Give fresh names to the values that these new nodes make, other than `results`."""
+        names = {n: self.fresh(n) for node in nodes for n in node.output if n not in results}
+        for node in nodes:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+            if node.domain in _DEFAULT_DOMAINS:
+                node.ClearField("name")  # ONNX Runtime refuses two nodes of one name.
+        return nodes
 
     def import_domain(self, domain: str, version: int) -> None:
         if not opset(self.model, domain):

@@ -10,7 +10,6 @@ from functools import cache
 
 import numpy as np
 import onnx
-import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortboost import _native
@@ -47,7 +46,8 @@ def make_reference(model: ModelProto, *, corrections: bool) -> None:
 
 
 def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Iterator[TreeDecision]:
-    _inline_tree_functions(model)
+    # A function can hold no initializer, and its trees may depend on the caller's attributes.
+    graphs.inline_functions_with(model, is_tree_node)
     editor = graphs.Editor(model)
     for graph in graphs.graphs_in(model.graph):
         doubles = _DoubleValues(graph)
@@ -159,23 +159,3 @@ def _type_variables(domain: str, op_type: str) -> tuple[list[str], list[str]]:
         for formals in (schema.inputs, schema.outputs)
     )
     return inputs, outputs
-
-
-def _inline_tree_functions(model: ModelProto) -> None:
-    """A function can hold no initializer, and its trees may depend on the caller's attributes."""
-    chosen: list[tuple[str, str]] = []
-    while more := [
-        function
-        for function in model.functions
-        if (function.domain, function.name) not in chosen
-        and any(
-            is_tree_node(node) or (node.domain, node.op_type) in chosen
-            for node in graphs.nodes_in(function.node)
-        )
-    ]:
-        chosen += [(function.domain, function.name) for function in more]
-        for entry in (entry for function in more for entry in function.opset_import):
-            if not graphs.opset(model, entry.domain):
-                model.opset_import.append(entry)
-    if chosen:
-        model.CopyFrom(onnx.inliner.inline_selected_functions(model, chosen))

@@ -4,10 +4,16 @@ from onnx import ModelProto
 
 from ortboost import passes
 from ortboost.pipeline.model_files import ModelSource, load_model
+from ortboost.pipeline.targets import provider_of
 
 
 def rewrite(
-    model: ModelSource, *, corrections: bool = True, drop_zipmap: bool = False
+    model: ModelSource,
+    *,
+    corrections: bool = True,
+    drop_zipmap: bool = False,
+    fuse: bool = False,
+    target: str = "cpu",
 ) -> ModelProto:
     """Return a copy of a model that uses ortboost's operators. The argument is never changed.
 
@@ -15,9 +21,12 @@ def rewrite(
         model: A path, the bytes of a file, or a `ModelProto`.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
+        fuse: Also fuse element-wise regions and other patterns, which `optimize` would time first.
+        target: "cpu" or "cuda". Only operators with a kernel for it are fused.
     """
+    provider = provider_of(target)
     result = load_model(model)
-    passes.apply(result, passes.Options(corrections=corrections, drop_zipmap=drop_zipmap))
+    passes.apply(result, passes.Options(corrections, drop_zipmap, provider if fuse else None))
     return result
 
 

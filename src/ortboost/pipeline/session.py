@@ -16,6 +16,7 @@ from ortboost.ortops._library import register
 from ortboost.passes.decisions import Outcome
 from ortboost.pipeline.misreading import first_misread
 from ortboost.pipeline.model_files import ModelSource, as_ort_input, load_model, parse_model
+from ortboost.pipeline.targets import Providers, preferred_provider
 
 # A node's op_type as protobuf writes it: field 4, a length, and the name.
 _TREE_OP_TYPE = re.compile(rb"\x22[\x0c\x15\x16]TreeEnsemble")
@@ -30,22 +31,26 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
 
     Args:
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
+        fuse: Also fuse element-wise regions and other patterns, where the first provider has a
+            kernel for them. Nothing is checked or timed, as `optimize` would.
     """
 
     def __init__(
         self,
         path_or_bytes: ModelSource,
         sess_options: onnxruntime.SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, dict[Any, Any]]] | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
         *,
         corrections: bool = True,
+        fuse: bool = False,
         **kwargs: Any,
     ) -> None:
         # `set_providers` opens the model again, so a temporary file lives as long as the session.
         self._files = ExitStack()
         source: Any = path_or_bytes
-        if model := _rewritten(path_or_bytes, passes.Options(corrections=corrections)):
+        fuse_for = preferred_provider(providers) if fuse else None
+        if model := _rewritten(path_or_bytes, passes.Options(corrections, fuse_for=fuse_for)):
             source = self._files.enter_context(as_ort_input(model))
         del model
         options = register(sess_options or onnxruntime.SessionOptions())
@@ -74,7 +79,7 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
 
 def _rewritten(source: ModelSource, options: passes.Options) -> ModelProto | None:
     """Return None if ONNX Runtime should open the source itself."""
-    model = load_model(source) if isinstance(source, ModelProto) else _with_trees(source)
+    model = load_model(source) if isinstance(source, ModelProto) else _parse(source, options)
     if model is None:
         return None
     decisions = passes.apply(model, options)
@@ -89,11 +94,11 @@ def _rewritten(source: ModelSource, options: passes.Options) -> ModelProto | Non
     return model if changed or isinstance(source, ModelProto) else None
 
 
-def _with_trees(source: Any) -> ModelProto | None:
-    """Parse a file only if it may hold a tree operator, which spares large networks the cost."""
+def _parse(source: Any, options: passes.Options) -> ModelProto | None:
+    """Parse a file only if it may be rewritten, which spares large networks the cost."""
     path = None if isinstance(source, bytes) else Path(source)
     content = path.read_bytes() if path else source
     is_ort_format = content[4:8] == b"ORTM"
-    if is_ort_format or (content and not _TREE_OP_TYPE.search(content)):
+    if is_ort_format or (content and not options.fuse_for and not _TREE_OP_TYPE.search(content)):
         return None
     return parse_model(content, path)
