@@ -1,6 +1,8 @@
 """`ortboost optimize` and `ortboost restore`."""
 
 import json
+import re
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +32,21 @@ or with plain ONNX Runtime:
     session = onnxruntime.InferenceSession({literal}, options)"""
 
 
+class _Target(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+def _parse_shapes(options: list[str]) -> dict[str, list[int]]:
+    shapes = {}
+    for entry in (entry for option in options for entry in re.split(r",(?=[^,]*=)", option)):
+        if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)", entry.strip())):
+            rule = f"write DIMENSION=8 or INPUT=8x128, not {entry!r}"
+            raise typer.BadParameter(rule, param_hint="--shape")
+        shapes[match[1]] = [int(size) for size in re.split("[x,]", match[2])]
+    return shapes
+
+
 def optimize(
     model: ModelArgument,
     output: _Output,
@@ -44,6 +61,19 @@ def optimize(
     drop_zipmap: Annotated[
         bool, typer.Option("--drop-zipmap", help="Return probabilities as a matrix.")
     ] = False,
+    fuse: Annotated[
+        bool, typer.Option(help="Try fusing element-wise regions and other patterns.")
+    ] = True,
+    target: Annotated[
+        _Target, typer.Option(help="Fuse only into operators with a kernel for this device.")
+    ] = _Target.CPU,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=SIZE",
+            help="A free dimension (batch=8) or a whole input (x=8x128). May be repeated.",
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Rewrite a model, check its answers, measure the gain and write the result."""
@@ -52,11 +82,20 @@ def optimize(
     from ortboost.pipeline.model_files import save_model
     from ortboost.pipeline.report import Status
 
+    sizes = _parse_shapes(shape or [])
+    if sizes and data:
+        raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
     require_writable(output)
     inputs = read_data(model, data, keep, columns, header, decimal_comma)
     with stderr.status("Rewriting, checking and timing"):
         report = optimizing.optimize(
-            model, inputs, corrections=corrections, drop_zipmap=drop_zipmap
+            model,
+            inputs,
+            corrections=corrections,
+            drop_zipmap=drop_zipmap,
+            fuse=fuse,
+            target=target,
+            shape=sizes,
         )
     if report.status == Status.ANSWERS_DIFFER:
         ending = "Nothing was written."

@@ -25,13 +25,20 @@ class Difference:
         return Difference(largest, self.rows + other.rows, self.output or other.output)
 
 
-def compare(expected: Mapping[str, Any], actual: Mapping[str, Any], rows: int = 0) -> Difference:
-    """Compare the outputs of one run. `rows` tells outputs whose first axis is not the rows."""
+def compare(
+    expected: Mapping[str, Any], actual: Mapping[str, Any], rows: int = 0, share: float = 0.0
+) -> Difference:
+    """Compare the outputs of one run.
+
+    Args:
+        rows: Tells outputs whose first axis is not the rows.
+        share: A float may also be off by this share of its output's largest magnitude.
+    """
     largest, first_output = 0.0, ""
     wrong_rows: set[int] = set()
     for name, value in expected.items():
         for want, got in _tensors(value, actual[name]):
-            gap, wrong = _compare_tensors(want, got)
+            gap, wrong = _compare_tensors(want, got, share)
             largest = max(largest, gap)
             if wrong.any():
                 first_output = first_output or name
@@ -56,14 +63,18 @@ def _matrix(rows: list[dict[Any, float]], keys: Mapping[Any, float]) -> NDArray[
     return np.array([[row.get(key, np.inf) for key in keys] for row in rows], np.float32)
 
 
-def _compare_tensors(want: NDArray[Any], got: NDArray[Any]) -> tuple[float, NDArray[np.bool_]]:
+def _compare_tensors(
+    want: NDArray[Any], got: NDArray[Any], share: float
+) -> tuple[float, NDArray[np.bool_]]:
     if (want.shape, want.dtype) != (got.shape, got.dtype):
         return np.inf, np.ones(want.shape[:1] if want.size else 1, bool)
     if want.dtype.kind != "f":
         return 0.0, np.asarray(want != got)
+    # Masks fill with the type's extremes, which say nothing of an output's scale.
+    scale = float(np.abs(want).max(initial=0, where=np.abs(want) < np.finfo(want.dtype).max / 4))
     want, got = want.astype(np.float64), got.astype(np.float64)
     same = (want == got) | (np.isnan(want) & np.isnan(got))
     with np.errstate(invalid="ignore"):
         gap = np.nan_to_num(np.where(same, 0, np.abs(want - got)), nan=np.inf, posinf=np.inf)
     allowed = ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * np.abs(np.where(np.isfinite(want), want, 0))
-    return float(gap.max(initial=0)), np.asarray(gap > allowed)
+    return float(gap.max(initial=0)), np.asarray(gap > allowed + share * scale)

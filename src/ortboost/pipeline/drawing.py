@@ -9,18 +9,26 @@ from onnx import ModelProto
 
 from ortboost.pipeline.landmarks import Landmarks, find_landmarks
 from ortboost.pipeline.samples import Input, Samples, model_inputs
+from ortboost.pipeline.sizes import Sizes, with_sizes, with_typical_sizes
 
 _MAX_CELLS = 40_000_000
 _NAN_SHARE = 0.02
 
 
-def draw_samples(model: ModelProto, rows: int = 10_000) -> Samples:
+def draw_samples(
+    model: ModelProto, rows: int = 10_000, sizes: Sizes | None = None, *, typical: bool = False
+) -> Samples:
     """Draw values on and next to the model's thresholds, with NaNs, and random ones elsewhere.
 
-    Very wide models get fewer rows. A free dimension other than the rows has the size 1.
+    Very wide models get fewer rows. A free dimension other than the rows has the size 1, unless
+    `sizes` has it or a network's inputs are to be `typical`.
     """
     inputs, landmarks = model_inputs(model), find_landmarks(model)
-    shapes = {i.name: _shape(i, landmarks[i.name]) for i in inputs}
+    sized = with_sizes(inputs, sizes or {})
+    if typical and not any(i.by_row for i in inputs):
+        sized = with_typical_sizes(sized)
+    rows = next((i.fixed_rows for i in sized if i.by_row and i not in inputs), None) or rows
+    shapes = {i.name: _shape(i, landmarks[i.name]) for i in sized}
     cells_per_row = sum(prod(shapes[i.name][1:]) for i in inputs if i.by_row)
     rows = max(1, min(rows, _MAX_CELLS // max(cells_per_row, 1)))
     rng = np.random.default_rng(0)

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
 from time import perf_counter, sleep
@@ -27,6 +27,8 @@ class Timing:
     """Per call: the median over the turns."""
     spread: float
     """The turns' interquartile range, as a share of the median."""
+    turns: Sequence[float] = field(default=(), repr=False)
+    """Per call, in each turn."""
 
 
 def time_in_turns(
@@ -50,7 +52,10 @@ def time_in_turns(
                 count, elapsed = count + 1, perf_counter() - start
             results.append(elapsed / count)
     quartiles = [statistics.quantiles(results, method="inclusive") for results in turns]
-    return [Timing(median, (high - low) / median) for low, median, high in quartiles]
+    return [
+        Timing(median, (high - low) / median, results)
+        for (low, median, high), results in zip(quartiles, turns, strict=True)
+    ]
 
 
 def fresh_batches(samples: Samples, rows: int) -> list[Feeds]:

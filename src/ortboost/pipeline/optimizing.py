@@ -1,13 +1,16 @@
 """Rewrite, verify and measure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from onnx import ModelProto
 
 from ortboost import passes
 from ortboost._errors import OrtboostError
+from ortboost.passes import fusion
 from ortboost.passes.decisions import Decision, Outcome
+from ortboost.passes.fusion import randomness
 from ortboost.passes.tree_nodes import forests_in
 from ortboost.passes.trees import TreeDecision, make_reference
 from ortboost.passes.zipmap import drop_zipmaps, zipmap_keys
@@ -18,6 +21,9 @@ from ortboost.pipeline.model_files import ModelSource, load_model, stored_size
 from ortboost.pipeline.report import Check, Measurement, Report, Status
 from ortboost.pipeline.runtime import Runner
 from ortboost.pipeline.samples import Samples
+from ortboost.pipeline.sizes import Sizes
+from ortboost.pipeline.targets import provider_of
+from ortboost.pipeline.trials import Verdict, try_families
 from ortboost.pipeline.user_data import UserData, read_samples
 
 _BATCH_ROWS = 10_000
@@ -29,41 +35,71 @@ def optimize(
     *,
     corrections: bool = True,
     drop_zipmap: bool = False,
+    fuse: bool = True,
+    target: str = "cpu",
+    shape: Sizes | None = None,
 ) -> Report:
     """Rewrite a model, check its answers against stock ONNX Runtime, and measure the gain.
 
     Args:
         model: A path, the bytes of a file, or a `ModelProto`, which is never changed.
         inputs: An array, arrays by input name, or a .npy or .npz file. By default, rows are drawn
-            from the model's own thresholds.
+            from the model's own thresholds, and a network's inputs at random.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
+        fuse: Try each family of fusions, and keep those that are faster with the same answers.
+        target: "cpu" or "cuda". Only operators with a kernel for it are fused.
+        shape: For drawn inputs, the sizes of free dimensions or the shapes of inputs, by name.
 
     Returns:
         The report. Its `model` is the original if the answers differ or nothing is gained.
     """
-    options = passes.Options(corrections=corrections, drop_zipmap=drop_zipmap)
+    if inputs is not None and shape:
+        raise OrtboostError("give either data or shapes: the data has its own")
+    provider = provider_of(target)
+    options = passes.Options(corrections, drop_zipmap)
     original = load_model(model)
-    rewritten = load_model(original)
-    decisions = passes.apply(rewritten, options)
+    # Checks and timings run on `subject`, which is the original with its random numbers fixed.
+    seeded = randomness.seed(subject := load_model(original))
+    decisions = passes.apply(rewritten := load_model(subject), options)
     list(forests_in(rewritten.graph))  # Checks the forests of a model that was rewritten before.
+    fusions = fusion.fuse(load_model(rewritten), provider) if fuse else []
     given = None if inputs is None else read_samples(original, inputs)
-    report = Report(original, Status.NOTHING_TO_GAIN, decisions)
-    if all(decision.outcome == Outcome.LEFT for decision in decisions):
-        return report
+    if shape:
+        given = draw_samples(rewritten, _BATCH_ROWS, shape, typical=True)
+    if not _changes([*decisions, *fusions]):
+        return Report(original, Status.NOTHING_TO_GAIN, [*decisions, *fusions])
 
-    samples = given or draw_samples(rewritten, _BATCH_ROWS)
+    samples = given or draw_samples(rewritten, _BATCH_ROWS, typical=True)
     obstacle = _why_stock_cannot_run(decisions)
     # A process's first session pays for ONNX Runtime's start, which belongs to neither model.
-    Runner(rewritten, "the rewritten model")
-    stock = None if obstacle else Runner(original, "the original model")
-    ours = Runner(rewritten, "the rewritten model")
-    check = _check(original, options, decisions, stock, ours, samples)
-    report = replace(report, check=replace(check, drawn=given is None), stock_cannot_run=obstacle)
+    Runner(rewritten, "the rewritten model" if _changes(decisions) else "the original model")
+    stock = None if obstacle else Runner(subject, "the original model")
+    check = Check(samples.rows, Difference(), None)
+    with _advising(samples, drawn=inputs is None):
+        if _changes(decisions):
+            ours = Runner(rewritten, "the rewritten model")
+            check = _check(subject, options, decisions, stock, ours, samples)
+        verdict = Verdict()
+        if not check.difference.rows:
+            verdict = try_families(rewritten, provider, fusions, samples, _batch_sizes(samples))
+    decisions += verdict.decisions
+    shapes = {} if samples.rows else {name: array.shape for name, array in samples.arrays.items()}
+    difference = check.difference + verdict.difference
+    check = replace(check, difference=difference, drawn=inputs is None, shapes=shapes, seeded=seeded)
+    report = Report(original, Status.NOTHING_TO_GAIN, decisions, check, stock_cannot_run=obstacle)
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)
+    if not _changes(decisions):
+        return replace(report, check=None)
 
+    if verdict.families:
+        fusion.fuse(rewritten, provider, verdict.families)
+        ours = Runner(rewritten, "the rewritten model")
     runs = _time(stock, ours, samples)
+    if seeded:
+        passes.apply(rewritten := load_model(original), options)
+        fusion.fuse(rewritten, provider, verdict.families)
     costs = [
         Measurement("load", "s", stock.load_seconds if stock else None, ours.load_seconds),
         Measurement("file size", "B", stored_size(original), stored_size(rewritten)),
@@ -73,6 +109,22 @@ def optimize(
     if check.rows_corrected or drops or any(run.gain is None or run.gain > 1 for run in runs):
         return replace(report, model=rewritten, status=Status.OPTIMIZED)
     return report
+
+
+def _changes(decisions: Sequence[Decision]) -> bool:
+    return any(decision.outcome != Outcome.LEFT for decision in decisions)
+
+
+@contextmanager
+def _advising(samples: Samples, drawn: bool) -> Iterator[None]:
+    """A network may need particular sizes or values, which only its user knows."""
+    try:
+        yield
+    except OrtboostError as error:
+        if samples.rows or not drawn:
+            raise
+        advice = "The inputs were random: give real ones with --data, or their sizes with --shape"
+        raise OrtboostError(f"{str(error).rstrip('.')}. {advice}") from error
 
 
 def _why_stock_cannot_run(decisions: Sequence[Decision]) -> str:
@@ -117,12 +169,15 @@ def _check(
     return Check(samples.rows, difference, corrected.rows if corrects and stock else None)
 
 
-def _time(stock: Runner | None, ours: Runner, samples: Samples) -> list[Measurement]:
-    sizes = [samples.fixed_rows or 0]
+def _batch_sizes(samples: Samples) -> list[int]:
     if samples.rows and not samples.fixed_rows:
-        sizes = sorted({1, min(samples.rows, _BATCH_ROWS)})
+        return sorted({1, min(samples.rows, _BATCH_ROWS)})
+    return [samples.fixed_rows or 0]
+
+
+def _time(stock: Runner | None, ours: Runner, samples: Samples) -> list[Measurement]:
     runs = []
-    for rows in sizes:
+    for rows in _batch_sizes(samples):
         *before, after = time_runners([stock, ours] if stock else [ours], samples, rows)
         name = f"{rows:,} row{'s' * (rows > 1)}" if rows else "one run"
         spread = max(timing.spread for timing in (*before, after))

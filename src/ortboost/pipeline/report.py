@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
@@ -30,6 +30,10 @@ class Check:
     rows_corrected: int | None
     """The rows for which stock ONNX Runtime answers otherwise, if any node was corrected."""
     drawn: bool = False
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Those of a network's inputs."""
+    seeded: Sequence[str] = ()
+    """The random nodes that were given a seed for the check."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Report:
         check = self.check and {
             "rows": self.check.rows,
             "drawn": self.check.drawn,
+            "shapes": self.check.shapes,
             "largest_difference": _finite(self.check.difference.largest),
             "rows_differing": self.check.difference.rows,
             "rows_corrected": self.check.rows_corrected,
@@ -103,6 +108,8 @@ class Report:
         inputs = f"{check.rows:,} rows {origin}"
         if not check.rows:
             inputs = "random inputs" if check.drawn else "your data"
+            shapes = (f"{name} {list(shape)}" for name, shape in check.shapes.items())
+            inputs += f" ({', '.join(shapes)})" if len(check.shapes) <= _LISTED_NODES else ""
         yield "checked", f"{inputs}: largest difference {check.difference.largest:.2g}"
         stock = f"ONNX Runtime {onnxruntime.__version__}"
         if check.rows_corrected:
@@ -115,7 +122,7 @@ class Report:
             yield f"{'one thread':<12}{'before':>11}{'after':>11}{'gain':>9}"
         for m in self.measurements:
             before = "-" if m.before is None else format_quantity(m.before, m.unit)
-            gain = "-" if m.gain is None else f"{m.gain:.1f}x"
+            gain = "-" if m.gain is None else f"{m.gain:.{2 if 0.9 < m.gain < 1.5 else 1}f}x"
             yield f"{m.name:<12}{before:>11}{format_quantity(m.after, m.unit):>11}{gain:>9}"
 
     def _notes(self) -> Iterator[str]:
@@ -125,6 +132,12 @@ class Report:
         elif self.status == Status.NOTHING_TO_GAIN:
             reason = "the rewritten model is no faster" if self.check else "no node can be replaced"
             yield f"Nothing to gain: {reason}."
+        if self.check and (seeded := self.check.seeded):
+            others = f" and {len(seeded) - 1} more" * (len(seeded) > 1)
+            yield (
+                f"The model's own randomness, in {seeded[0]!r}{others}, prevents a check of it as "
+                "it is. Both models were checked and timed with a fixed seed, which is not saved."
+            )
         if self.stock_cannot_run:
             yield (
                 f"Stock ONNX Runtime cannot run the original: {self.stock_cannot_run}. "

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ortboost.reference._compiled import CReferenceEvaluator
+    from ortboost.reference._evaluator import ExtendedReferenceEvaluator
 
-__all__ = ["CReferenceEvaluator"]
+__all__ = ["CReferenceEvaluator", "ExtendedReferenceEvaluator"]
 
 # Names load on first use, so that the pure-Python evaluator imports neither ONNX Runtime nor our
 # compiled code.
-_HOMES = {"CReferenceEvaluator": "_compiled"}
+_HOMES = {"CReferenceEvaluator": "_compiled", "ExtendedReferenceEvaluator": "_evaluator"}
 
 
 def __getattr__(name: str) -> object:

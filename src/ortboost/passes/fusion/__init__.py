@@ -36,7 +36,7 @@ class FusionDecision(Decision):
 
 def fuse(model: ModelProto, provider: str, families: Collection[str] = FAMILIES) -> list[Decision]:
     """Apply these families, with only the operators that have a kernel for `provider`."""
-    if graphs.opset(model, "") < _FIRST_OPSET:
+    if not families or graphs.opset(model, "") < _FIRST_OPSET:
         return []
     graphs.inline_functions(model, lambda function: function.domain not in _RUNTIME_DOMAINS)
     for graph in graphs.graphs_in(model.graph):

@@ -82,7 +82,7 @@ def _stand_in(editor: graphs.Editor, node: NodeProto) -> list[NodeProto]:
     """For one of our nodes, which ONNX does not know, standard ones that give the same types."""
     if is_forest_node(node):
         scores = TensorProto.DOUBLE if node.op_type.endswith("Double") else TensorProto.FLOAT
-        types = [TensorProto.INT64, scores][-len(node.output) :]
+        types: list[int] = [TensorProto.INT64, scores] if node.output[1:] else [scores]
         sources = [node.input[0]] * len(types)
     elif (spec := find_spec(node.domain, node.op_type)) and spec.types:
         typed = [name for name, p in zip(node.input, spec.inputs, strict=False) if p.type == "T"]

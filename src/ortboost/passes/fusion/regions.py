@@ -116,7 +116,7 @@ class _Grouping:
             self._levels[node] = max(self._levels[node], self._levels[source] + is_cut)
 
     def _move_to_reader(self, node: Node) -> None:
-        """A node whose inputs are ready early joins its first reader, if nothing needs it sooner."""
+        """A node that is ready early joins its first reader, if nothing needs it sooner."""
         edges = self._edges[node]
         latest = min((self._levels[reader] - is_cut for reader, is_cut in edges), default=0)
         if any(self._levels[reader] == latest for reader, _ in edges):

@@ -71,6 +71,11 @@ def _masked(view: View, scatter: Node, shape: str) -> Fusion | None:
         case [value] if view.rank(masked) in (0, 1, 2):
             inputs, detail = [shape, indices, updates], "Equal, Where and ScatterND into zeros"
             return replacing(
-                scatter, "MaskedScatterNDOfShape", inputs, detail, reduction="add", maskedValue=value
+                scatter,
+                "MaskedScatterNDOfShape",
+                inputs,
+                detail,
+                reduction="add",
+                maskedValue=value,
             )
     return None

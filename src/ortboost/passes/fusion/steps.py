@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-import ml_dtypes
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from ortboost.ortops._expression import PRIMITIVES, ExpressionBuilder
 from ortboost.ortops._spec import FLOATS
@@ -14,6 +13,11 @@ _FOLDED = {"Sum": "Add", "Min": "Min", "Max": "Max"}
 _ROUNDINGS: dict[int, str] = {
     TensorProto.FLOAT16: "RoundToFloat16",
     TensorProto.BFLOAT16: "RoundToBFloat16",
+}
+_LARGEST: dict[int, float] = {
+    TensorProto.FLOAT: (2 - 2**-23) * 2**127,
+    TensorProto.FLOAT16: (2 - 2**-10) * 2**15,
+    TensorProto.BFLOAT16: (2 - 2**-7) * 2**127,
 }
 _CASTS = ("Cast", "CastLike")
 
@@ -102,8 +106,8 @@ class Translation:
         return apply(node.op, *arguments)
 
     def _bounds(self, clip: Node) -> list[float]:
-        limits = ml_dtypes.finfo(helper.tensor_dtype_to_np_dtype(self._view.type(clip.output)))
-        defaults = clip.attribute("min", limits.min), clip.attribute("max", limits.max)
+        largest = _LARGEST[self._view.type(clip.output)]
+        defaults = clip.attribute("min", -largest), clip.attribute("max", largest)
         given = (self._view.number(name) for name in [*clip.inputs, "", ""][1:3])
         return [float(d if n is None else n) for n, d in zip(given, defaults, strict=True)]
 
@@ -112,7 +116,10 @@ class Translation:
         source, target = view.type(node.inputs[0]), view.type(node.output)
         if source == TensorProto.BOOL:
             return self.builder.apply("BoolToFloat", value)
-        if source in _ROUNDINGS and self.builder.steps[value].op not in ("Input", _ROUNDINGS[source]):
+        if source in _ROUNDINGS and self.builder.steps[value].op not in (
+            "Input",
+            _ROUNDINGS[source],
+        ):
             value = self.builder.apply(_ROUNDINGS[source], value)
         # Writing a 16-bit output rounds it, so a result that no step reads needs nothing more.
         is_read = any(is_translatable(view, reader) for reader in view.readers(node.output))

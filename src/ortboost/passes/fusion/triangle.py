@@ -37,7 +37,9 @@ def find(view: View) -> Iterator[Fusion]:
             continue
         if node.op == "Trilu" and (fusion := _from_trilu(view, node)):
             yield fusion
-        elif node.op == "Where" and node.output not in inner and (fusion := _from_where(view, node)):
+        elif (
+            node.op == "Where" and node.output not in inner and (fusion := _from_where(view, node))
+        ):
             inner.update(name for name in node.inputs if view.only_reader(name, "Where"))
             yield fusion
 
