@@ -18,6 +18,8 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, 
 from ortboost._errors import OrtboostError
 
 ML_DOMAIN = "ai.onnx.ml"
+# Starts the names that `Editor.adopt` replaces, which must be unlike any in a model.
+DRAFT = "\0"
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
@@ -216,14 +218,16 @@ class Editor:
             self.import_domain("", 9)
         return helper.make_node(op_type, inputs, outputs, **attributes)
 
-    def adopt(self, nodes: list[NodeProto], results: Sequence[str]) -> list[NodeProto]:
-        """Give fresh names to the values that these new nodes make, other than `results`."""
-        names = {n: self.fresh(n) for node in nodes for n in node.output if n not in results}
+    def adopt(self, nodes: list[NodeProto], result: str) -> list[NodeProto]:
+        """Name the values of new nodes: `DRAFT` is the result, and the rest start with it."""
+        drafts = (name for node in nodes for name in node.output if name.startswith(DRAFT))
+        names = {name: self.fresh(name.replace(DRAFT, result)) for name in drafts if name != DRAFT}
+        names[DRAFT] = result
         for node in nodes:
             node.input[:] = [names.get(name, name) for name in node.input]
             node.output[:] = [names.get(name, name) for name in node.output]
-            if node.domain in _DEFAULT_DOMAINS:
-                node.ClearField("name")  # ONNX Runtime refuses two nodes of one name.
+            if node.name.startswith(DRAFT):
+                node.ClearField("name")
         return nodes
 
     def import_domain(self, domain: str, version: int) -> None:

@@ -86,7 +86,9 @@ def optimize(
     decisions += verdict.decisions
     shapes = {} if samples.rows else {name: array.shape for name, array in samples.arrays.items()}
     difference = check.difference + verdict.difference
-    check = replace(check, difference=difference, drawn=inputs is None, shapes=shapes, seeded=seeded)
+    check = replace(
+        check, difference=difference, drawn=inputs is None, shapes=shapes, seeded=seeded
+    )
     report = Report(original, Status.NOTHING_TO_GAIN, decisions, check, stock_cannot_run=obstacle)
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)

@@ -26,12 +26,12 @@ _LEAST_GAIN = 1.01
 _ROUNDS = 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verdict:
     """The families that are kept, and what became of every node."""
 
-    families: list[str] = field(default_factory=list)
-    decisions: list[Decision] = field(default_factory=list)
+    families: Sequence[str] = ()
+    decisions: Sequence[Decision] = ()
     difference: Difference = field(default_factory=Difference)
 
 
@@ -43,22 +43,24 @@ def try_families(
     batch_sizes: Sequence[int],
 ) -> Verdict:
     """Add one family after another to `model`. `found` is what all of them together would do."""
-    verdict = Verdict(decisions=list(found))
-    if not (families := dict.fromkeys(decision.family for decision in _fused(found))):
-        return verdict
+    if not (candidates := dict.fromkeys(decision.family for decision in _fused(found))):
+        return Verdict(decisions=found)
     judge = _Judge(model, samples, batch_sizes)
-    kept = [decision for decision in found if decision.outcome == Outcome.LEFT]
-    dropped: list[Decision] = []
-    for family in families:
-        decisions = fuse(fused := load_model(model), provider, [*verdict.families, family])
-        types = {t for decision in _fused(decisions) for t in decision.computes_in}
-        if reason := judge.objection(fused, max(map(_TOLERANCES.__getitem__, types), default=0)):
-            own = (decision for decision in _fused(decisions) if decision.family == family)
-            dropped += [replace(d, outcome=Outcome.LEFT, detail=reason) for d in own]
+    families: list[str] = []
+    kept: list[FusionDecision] = []
+    left = [decision for decision in found if decision.outcome == Outcome.LEFT]
+    for family in candidates:
+        fusions = _fused(fuse(fused := load_model(model), provider, [*families, family]))
+        shares = [_TOLERANCES[t] for decision in fusions for t in decision.computes_in]
+        if reason := judge.objection(fused, max(shares, default=0)):
+            left += [
+                replace(d, outcome=Outcome.LEFT, detail=reason)
+                for d in fusions
+                if d.family == family
+            ]
         else:
-            verdict.families.append(family)
-            kept = decisions
-    return Verdict(verdict.families, [*kept, *dropped], judge.difference)
+            families, kept = [*families, family], fusions
+    return Verdict(families, [*kept, *left], judge.difference)
 
 
 class _Judge:
@@ -91,7 +93,9 @@ class _Judge:
         return ""
 
     def _compare(self, runner: Runner, tolerance: float) -> Difference:
-        parts = (compare(want, runner.outputs(f), rows, tolerance) for rows, f, want in self._answers)
+        parts = (
+            compare(want, runner.outputs(f), rows, tolerance) for rows, f, want in self._answers
+        )
         return sum(parts, Difference())
 
 

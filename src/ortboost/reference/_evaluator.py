@@ -93,5 +93,8 @@ class ExtendedReferenceEvaluator(ReferenceEvaluator):
                 raise OrtboostError(
                     f"the model has {len(self.input_names)} inputs, not {len(output_names)}"
                 )
-            output_names, feed_inputs = None, dict(zip(self.input_names, output_names, strict=False))
+            output_names, feed_inputs = (
+                None,
+                dict(zip(self.input_names, output_names, strict=False)),
+            )
         return super().run(output_names, feed_inputs, *args, **kwargs)

@@ -36,7 +36,9 @@ def _require(condition: object, rule: str, found: object) -> None:
 def _rotary(x: Array, splits: Array | None = None, *, side: str) -> Array:
     _require(x.ndim and x.shape[-1] % 2 == 0, "the last dimension must be even", x.shape)
     half = x.shape[-1] // 2
-    _require(splits is None or splits.tolist() == [half] * 2, f"splits must be {[half] * 2}", splits)
+    _require(
+        splits is None or splits.tolist() == [half] * 2, f"splits must be {[half] * 2}", splits
+    )
     first, second = x[..., :half], x[..., half:]
     return np.concatenate((-second, first) if side == "right" else (second, -first), axis=-1)
 

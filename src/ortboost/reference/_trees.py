@@ -112,16 +112,23 @@ def _read_attributes(attributes: Mapping[str, Any], is_classifier: bool) -> Fore
     nodes = 2 * np.arange(len(trees)) + is_leaf
 
     def find(trees: Array, ids: Array) -> Array:
-        return np.array([places[key] for key in zip(trees.tolist(), ids.tolist(), strict=True)], int)
+        return np.array(
+            [places[key] for key in zip(trees.tolist(), ids.tolist(), strict=True)], int
+        )
 
     def children(name: str) -> Array:
-        return np.asarray(nodes[find(trees, np.where(is_leaf, integers("nodes_nodeids"), integers(name)))])
+        return np.asarray(
+            nodes[find(trees, np.where(is_leaf, integers("nodes_nodeids"), integers(name)))]
+        )
 
     prefix = "class" if is_classifier else "target"
     voters = find(integers(f"{prefix}_treeids"), integers(f"{prefix}_nodeids"))
     order = np.flatnonzero(is_leaf[voters])
     order = order[np.argsort(voters[order], kind="stable")]
-    targets, weights = integers(f"{prefix}_ids")[order], _reals(attributes, f"{prefix}_weights")[order]
+    targets, weights = (
+        integers(f"{prefix}_ids")[order],
+        _reals(attributes, f"{prefix}_weights")[order],
+    )
 
     labels = integers("classlabels_int64s")
     count = len(labels) if is_classifier else int(attributes.get("n_targets", 1))

@@ -90,7 +90,7 @@ class _Fuser:
         replaced = [node for fusion in fusions for node in fusion.replaced]
         replacements: dict[int, list[NodeProto]] = {node.index: [] for node in replaced}
         for fusion in fusions:
-            nodes = self._editor.adopt([*fusion.preparation, fusion.node], fusion.node.output)
+            nodes = self._editor.adopt([*fusion.preparation, fusion.node], fusion.node.output[0])
             replacements[fusion.replaced[-1].index] = nodes
             graph.value_info.extend(
                 _declaration(view, name) for name in fusion.node.output if name not in declared

@@ -78,6 +78,17 @@ def _drop_weights(graph: GraphProto, has_defaults: bool) -> None:
             )
 
 
+def expand(
+    editor: graphs.Editor, node: NodeProto, element_type: int = TensorProto.FLOAT
+) -> list[NodeProto]:
+    """Return the decomposition of one of our nodes, with names that are new to the model."""
+    draft = NodeProto()
+    draft.CopyFrom(node)
+    draft.output[:1] = [graphs.DRAFT]
+    nodes = decompose(draft, element_type, opset=graphs.opset(editor.model, ""))
+    return editor.adopt(nodes, next(iter(node.output), ""))
+
+
 def _stand_in(editor: graphs.Editor, node: NodeProto) -> list[NodeProto]:
     """For one of our nodes, which ONNX does not know, standard ones that give the same types."""
     if is_forest_node(node):
@@ -88,7 +99,7 @@ def _stand_in(editor: graphs.Editor, node: NodeProto) -> list[NodeProto]:
         typed = [name for name, p in zip(node.input, spec.inputs, strict=False) if p.type == "T"]
         types, sources = [0] * len(node.output), typed[:1] * len(node.output)
     elif spec and spec.decomposition:
-        return editor.adopt(decompose(node, opset=graphs.opset(editor.model, "")), node.output)
+        return expand(editor, node)
     else:
         return []
     nodes = []

@@ -5,9 +5,9 @@ from collections import ChainMap
 from onnx import GraphProto, ModelProto, NodeProto
 
 from ortboost._errors import OrtboostError
-from ortboost.ortops._catalog import decompose, find_spec
+from ortboost.ortops._catalog import find_spec
 from ortboost.passes import graphs
-from ortboost.passes.fusion.inference import Fact, facts_of, infer
+from ortboost.passes.fusion.inference import Fact, expand, facts_of, infer
 
 _OPSET_IF_NONE = 18
 
@@ -34,14 +34,16 @@ def _restore(
     for inner, inner_annotated in zip(*map(graphs.children, (graph, annotated)), strict=True):
         _restore(editor, inner, inner_annotated, facts)
     replacements = {
-        index: _expand(editor, node, facts)
+        index: _standard(editor, node, facts)
         for index, node in enumerate(graph.node)
         if _is_fused(node)
     }
     graphs.replace_nodes(graph, replacements)
 
 
-def _expand(editor: graphs.Editor, node: NodeProto, facts: ChainMap[str, Fact]) -> list[NodeProto]:
+def _standard(
+    editor: graphs.Editor, node: NodeProto, facts: ChainMap[str, Fact]
+) -> list[NodeProto]:
     spec = find_spec(node.domain, node.op_type)
     assert spec is not None
     typed = [name for name, p in zip(node.input, spec.inputs, strict=False) if p.type == "T"]
@@ -49,7 +51,6 @@ def _expand(editor: graphs.Editor, node: NodeProto, facts: ChainMap[str, Fact]) 
     try:
         if spec.types and not element_type:
             raise OrtboostError("its element type is neither declared nor inferable")
-        nodes = decompose(node, element_type, opset=graphs.opset(editor.model, ""))
+        return expand(editor, node, element_type)
     except OrtboostError as error:
         raise OrtboostError(f"cannot restore {graphs.describe(node)!r}: {error}") from error
-    return editor.adopt(nodes, node.output)

@@ -11,6 +11,7 @@ from ortboost.ortops._graph import Graph
 from ortboost.ortops._spec import FLOATS
 from ortboost.passes.fusion.found import Fusion, replacing
 from ortboost.passes.fusion.view import Node, View
+from ortboost.passes.graphs import DRAFT
 
 _COMPARISONS = {
     "Equal": operator.eq,
@@ -54,7 +55,7 @@ def _from_trilu(view: View, node: Node) -> Fusion | None:
         return None
     array = numpy_helper.to_array(value).reshape(())
     values = np.where([not upper, offset == 0, upper], array, np.zeros_like(array))
-    graph = Graph(node.output, view.opset)
+    graph = Graph(DRAFT, view.opset)
     inputs = [fill.inputs[0], graph.constant(values, array.dtype.type)]
     return replacing(node, "TriMatrix", inputs, "ConstantOfShape and Trilu", graph.nodes)
 
@@ -63,7 +64,7 @@ def _from_where(view: View, node: Node) -> Fusion | None:
     if not (found := _choices(view, node, depth=2)):
         return None
     grid, names = found
-    graph = Graph(node.output, view.opset)
+    graph = Graph(DRAFT, view.opset)
     shape = graph.add("Concat", *(graph.add("Shape", numbers) for numbers in grid), axis=0)
     numbers = [view.number(name) if view.is_constant(name) else None for name in names]
     if None in numbers:

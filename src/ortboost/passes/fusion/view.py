@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from ortboost.ortops._expression import PRIMITIVES
 from ortboost.ortops._spec import FLOATS
 from ortboost.passes import graphs
 from ortboost.passes.fusion.inference import Fact, Shape
 from ortboost.passes.fusion.randomness import RANDOM_OPERATORS
 
 _SMALL = 16
-_SAME_TYPE = frozenset(("Add", "Sub", "Mul", "Div", "Min", "Max", "Sum"))
+_SAME_TYPE = {name for name, p in PRIMITIVES.items() if p.result == "f" == p.arguments[0]} - {"Pow"}
 _SAME_NUMBER = frozenset(("Identity", "Reshape", "Squeeze", "Unsqueeze"))
 _ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
     "Add": operator.add,
@@ -133,7 +134,7 @@ class View:
             self._arrays[node.output] = array
         # ONNX's inference stops at an operator that it does not know. Arithmetic starts it again.
         if node.op in _SAME_TYPE and (known := {self.type(i) for i in node.inputs} & {*FLOATS}):
-            for name in (*node.inputs, node.output):
+            for name in filter(None, (*node.inputs, node.output)):
                 if not self.type(name):
                     self._facts[name] = Fact(min(known))
 
