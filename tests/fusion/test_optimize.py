@@ -1,9 +1,11 @@
 """Fusion through `optimize`, `InferenceSession`, `restore` and the command line."""
 
 import json
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -268,3 +270,8 @@ def test_the_command_takes_shapes_and_a_target(network, tmp_path):
         ["--shape", "a=1", "--data", "x.npy"],
     ):
         assert run(*misuse).exit_code == 2
+
+
+def test_the_example_runs(capsys):
+    runpy.run_path(Path(__file__).parents[2] / "examples/fuse_a_network.py")["main"]()
+    assert "Mul, Mul, Add, Sin, Mul, Add" in capsys.readouterr().out

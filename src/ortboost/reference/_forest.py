@@ -123,6 +123,6 @@ def _probit(probability: Array) -> Array:
     """Winitzki's approximation in float32, which is what ONNX Runtime means by the name."""
     a, x = np.float32(0.147), probability * 2 - 1
     log = np.log(((1 - x) * (1 + x)).astype(np.float64)).astype(np.float32)
-    v = np.float32(2) / (np.float32(3.14159) * a) + log / 2
+    v = np.float32(2) / (np.float32(np.pi) * a) + log / 2
     root = np.sqrt(np.sqrt(v * v - np.float32(1) / a * log) - v)
     return np.asarray(np.float32(1.41421356) * np.copysign(root, x))
