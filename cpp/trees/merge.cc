@@ -77,7 +77,7 @@ Forest LeafByLeaf(const Forest& forest) {
     }
     level.resize((level.size() + 1) / 2);
   }
-  result.roots = level;
+  result.roots = std::move(level);
   return result;
 }
 

@@ -44,8 +44,8 @@ class SweepPlanner {
       if (!IsLeaf(node)) splits.push_back(node);
     };
     std::ranges::for_each(roots, add);
-    for (size_t i = 0; i < splits.size(); ++i) {
-      const Split& split = forest_.splits[splits[i]];
+    for (size_t done = 0; done < splits.size();) {
+      const Split& split = forest_.splits[splits[done++]];
       add(split.if_true);
       add(split.if_false);
     }
@@ -56,6 +56,7 @@ class SweepPlanner {
     std::unordered_map<uint32_t, std::vector<NodeRef>> by_feature;
     for (const NodeRef node : splits) by_feature[forest_.splits[node].feature].push_back(node);
     std::vector<uint32_t> features;
+    features.reserve(by_feature.size());
     for (const auto& entry : by_feature) features.push_back(entry.first);
     std::ranges::sort(features);
     for (const uint32_t feature : features) {

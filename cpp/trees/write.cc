@@ -38,8 +38,8 @@ class ListWriter {
     split_ids_.clear();
     next_id_ = 0;
     Id(root);
-    for (size_t i = 0; i < queue_.size(); ++i) {
-      const auto [node, id] = queue_[i];
+    for (size_t done = 0; done < queue_.size();) {
+      const auto [node, id] = queue_[done++];
       IsLeaf(node) ? AddLeaf(tree, id, node) : AddSplit(tree, id, forest_.splits[node]);
     }
     Require(trees_.size() <= 2 * kMaxNodes, "the forest is too large for this operator");
