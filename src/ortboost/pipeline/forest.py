@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ortboost import _native, passes
 from ortboost._errors import OrtboostError
@@ -136,19 +136,28 @@ class _Compiler:
         """Skip the nodes that change nothing, which exporters leave around their trees."""
         casts = set()
         source = name
-        while (node := self._producers.get(source)) and graphs.is_standard(
-            node, "Identity", "Cast"
-        ):
+        while (node := self._producers.get(source)) and self._keeps_values(node):
             casts.add(graphs.attribute(node, "to"))
             source = node.input[0]
             if casts <= {None, self._types.get(source)}:
                 name = source
         return name
 
+    def _keeps_values(self, node: NodeProto) -> bool:
+        if graphs.is_standard(node, "Mul") and (factor := self._constants.get(node.input[1])):
+            return numpy_helper.to_array(factor).tolist() in (1, [1])
+        return graphs.is_standard(node, "Identity", "Cast")
+
     def compile(self, output: str) -> _Output:
         if (name := self._alias(output)) in self._trees:
             trees, index = self._trees[name]
             return lambda x: trees(x)[index]
+        node = self._producers.get(name)
+        is_lookup = node and graphs.is_standard(node, "Gather") and not node.attribute
+        if node and is_lookup and node.input[0] in self._constants and node.input[1] in self._trees:
+            labels = numpy_helper.to_array(self._constants[node.input[0]])
+            indices = self.compile(node.input[1])
+            return lambda x: labels[indices(x)]
         return self._with_tail(name)
 
     def _with_tail(self, output: str) -> _Output:
