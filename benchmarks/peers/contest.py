@@ -100,7 +100,7 @@ def _outcome_of_preparing(work: WorkFolder, engine: Engine, workload: str) -> Ou
     dropped = {name: record["failure"] for name, record in records.items() if "failure" in record}
     outcome = Outcome(dropped=dropped)
     outcome.build_seconds = max((r.get("seconds", 0) for r in records.values()), default=0)
-    if records and len(dropped) == len(records):
+    if records and len(dropped) == len(records) and not engine.interprets:
         outcome.failure = "; ".join(sorted(set(dropped.values())))
     return outcome
 

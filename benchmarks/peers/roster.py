@@ -32,6 +32,7 @@ class Engine:
     requirements: tuple[str, ...] = ()  # If any, it has an environment of its own.
     products: tuple[str, ...] = ()  # What it builds ahead of time, for each workload.
     except_from: tuple[str, ...] = ()  # Trainers whose models it runs but cannot compile.
+    interprets: bool = False  # Whether it also runs with none of its products.
 
     @property
     def adapter(self) -> str:
@@ -82,6 +83,7 @@ ENGINES = (
         requirements=("pylignum",),
         products=("compiled.so",),
         except_from=("catboost",),
+        interprets=True,
     ),
     Engine(
         "onedal",
