@@ -112,3 +112,10 @@ def test_an_unfinished_run_counts_only_if_it_is_the_only_one(tmp_path, finished_
 def test_a_session_that_never_ran(tmp_path):
     summary = summarize(record(chain(["a"]), tmp_path, runs=0))
     assert (summary.runs, summary.nodes, summary.last_run.nodes) == (0, {}, [])
+
+
+def test_an_impossible_time_is_refused(tmp_path):
+    event = {"cat": "Session", "name": "model_run", "ts": 2**70, "dur": 1}
+    (tmp_path / "t.json").write_text(json.dumps([event]))
+    with pytest.raises(ValueError, match="does not fit"):
+        summarize(tmp_path / "t.json")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ortboost._errors import OrtboostError
 from ortboost.profiling._events import KERNEL_SUFFIX, Event, read_events
 
 Integers = NDArray[np.int64]
@@ -103,7 +104,10 @@ def summarize(
     Calls of a run that did not finish are left out too, unless no run finished. Memory grows by
     some tens of bytes for each kernel call. `advance` is as in `read_events`.
     """
-    nodes, calls, runs = _collect(read_events(trace, advance))
+    try:
+        nodes, calls, runs = _collect(read_events(trace, advance))
+    except OverflowError as error:
+        raise OrtboostError(f"{trace} is damaged: a time does not fit in 64 bits") from error
     if len(calls) and not len(runs):
         runs = np.array([(calls["start"].min(), calls["end"].max(), -1, -1)], _INTERVAL)
     warmup = max(min(warmup, len(runs) - 1), 0)
