@@ -61,6 +61,23 @@ class Kernel {
   virtual void Run(const RunContext& context) const = 0;
 };
 
+// Where a run on a GPU puts its work.
+class CudaQueue {
+ public:
+  virtual ~CudaQueue() = default;
+
+  virtual void* stream() const = 0;
+  // Device memory, aligned to 16 bytes, for the work that this run puts on the stream.
+  virtual void* Scratch(size_t bytes) const = 0;
+};
+
+// A kernel whose tensors are on a GPU. It queues its work and never waits for it.
+class CudaKernel {
+ public:
+  virtual ~CudaKernel() = default;
+  virtual void Run(const RunContext& context, const CudaQueue& queue) const = 0;
+};
+
 // An Operator's `create`, for a kernel that is constructed from its node or from nothing.
 template <class ConcreteKernel>
 std::unique_ptr<Kernel> CreateKernel(const NodeInfo& node) {
@@ -76,6 +93,7 @@ struct Parameter {
 
   DType type = DType::kAny;
   Presence presence = kRequired;
+  bool on_host = false;  // An input that even a CudaKernel reads from host memory.
 };
 
 // From the shapes of a node's inputs to those of its outputs.
@@ -95,6 +113,10 @@ struct Operator {
   // ONNX Runtime shows an unknown rank as a scalar, so this is not called when any input has no
   // dimensions. Throwing Error gives no shapes, and leaves the report to the kernel.
   ShapeRule infer_shapes = nullptr;
+  // Optional: the kernel for CUDAExecutionProvider.
+  std::function<std::unique_ptr<CudaKernel>(const NodeInfo&)> create_cuda = nullptr;
+  // Optional: replaces `create` in a session that lends a GPU to nodes with host tensors.
+  std::function<std::unique_ptr<Kernel>(const NodeInfo&)> create_offloaded = nullptr;
 };
 
 }  // namespace ortboost

@@ -5,13 +5,15 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/host_device.h"
+
 namespace ortboost::trees {
 
 // e^x for x <= 0, within 2 units in the last place, and 0 where that would be subnormal.
 // libm picks its exp by CPU. This one is plain IEEE arithmetic, so its bits are the same everywhere
 // and loops over it vectorise.
 template <class Real>
-Real ExpOfNegative(Real x) {
+ORTBOOST_HOST_DEVICE Real ExpOfNegative(Real x) {
   constexpr bool kIsFloat = std::is_same_v<Real, float>;
   using Bits = std::conditional_t<kIsFloat, uint32_t, uint64_t>;
   constexpr int kMantissa = std::numeric_limits<Real>::digits - 1;
@@ -27,7 +29,9 @@ Real ExpOfNegative(Real x) {
   const Real exponent = shifted - kRounder;
   const Real r = x - exponent * kLn2High - exponent * kLn2Low;
   Real series = 1;
+#ifndef __CUDACC__
 #pragma GCC unroll 13
+#endif
   for (int term = kDegree; term > 0; --term) series = 1 + series * (r * Real(1.0 / term));
   const Bits scale = (std::bit_cast<Bits>(shifted) << kMantissa) + std::bit_cast<Bits>(Real{1});
   const Bits keep = x < kLowest ? 0 : ~Bits{0};

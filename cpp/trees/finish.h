@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "core/host_device.h"
 #include "trees/forest.h"
 #include "trees/matrix.h"
 
@@ -14,20 +15,20 @@ struct Totals {
   Real* values;
   size_t row_stride, target_stride;
 
-  Real& At(size_t row, size_t target) const {
+  ORTBOOST_HOST_DEVICE Real& At(size_t row, size_t target) const {
     return values[row * row_stride + target * target_stride];
   }
   Totals From(size_t row) const { return {&At(row, 0), row_stride, target_stride}; }
 };
 
 template <class Real>
-Real EmptyTotal(Aggregate aggregate) {
+ORTBOOST_HOST_DEVICE Real EmptyTotal(Aggregate aggregate) {
   const bool extreme = aggregate == Aggregate::kMin || aggregate == Aggregate::kMax;
   return extreme ? std::numeric_limits<Real>::quiet_NaN() : 0;
 }
 
 template <class Real>
-void AddVote(Aggregate aggregate, Real weight, Real& total) {
+ORTBOOST_HOST_DEVICE void AddVote(Aggregate aggregate, Real weight, Real& total) {
   if (aggregate == Aggregate::kMin) {
     if (!(total <= weight)) total = weight;
   } else if (aggregate == Aggregate::kMax) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/host_device.h"
 #include "trees/forest.h"
 
 namespace ortboost::trees {
@@ -20,7 +21,7 @@ inline constexpr Key<Real> kHighestKey = std::numeric_limits<Key<Real>>::max();
 
 // -0 gets the key just below that of +0. No number gets the lowest or the two highest keys.
 template <class Real>
-Key<Real> KeyOf(Real value, Key<Real> nan_key = 0) {
+ORTBOOST_HOST_DEVICE Key<Real> KeyOf(Real value, Key<Real> nan_key = 0) {
   const auto bits = std::bit_cast<Key<Real>>(value);
   const Key<Real> key = bits ^ ((bits >> (8 * sizeof bits - 1)) & kHighestKey<Real>);
   return std::isnan(value) ? nan_key : key;
@@ -31,7 +32,7 @@ using UnsignedKey = std::make_unsigned_t<Key<Real>>;
 
 // Keeps the order. Vectors compare signed numbers best, and scalar code unsigned ones.
 template <class Real>
-UnsignedKey<Real> Unsigned(Key<Real> key) {
+ORTBOOST_HOST_DEVICE UnsignedKey<Real> Unsigned(Key<Real> key) {
   return key ^ kLowestKey<Real>;
 }
 
