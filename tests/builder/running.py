@@ -22,7 +22,8 @@ def run(model, **feeds):
 
 
 def assert_same(actual, expected):
-    np.testing.assert_allclose(actual, expected, rtol=1e-6, strict=True)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_allclose(actual, expected, rtol=1e-6)
 
 
 def opsets_of(model):

@@ -103,6 +103,15 @@ def test_nodes_that_merge_into_a_forest_are_replaceable_too(profile):
     }
 
 
+def test_nodes_that_fuse_are_replaceable_at_the_given_shape(quick_cli, tmp_path):
+    model = chain(["a", "b", "c", "d"])
+    model.graph.node[3].op_type = "Softmax"
+    onnx.save(model, tmp_path / "m.onnx")
+    report = json.loads(quick_cli("profile", "m.onnx", "--shape", "N=5", "--json").stdout)
+    assert "t0[5,64]" in report["inputs"]
+    assert {node["name"] for node in report["nodes"] if node["replaceable"]} == {"a", "b", "c"}
+
+
 def test_a_forest_in_a_function_is_replaceable(profile):
     model = forest()
     function = helper.make_function(
@@ -125,12 +134,12 @@ def test_a_forest_that_stock_cannot_run_is_refused_before_it_is_opened(profile):
 def test_failures_are_one_line(profile, tmp_path):
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 18]>
-        pairs (float[N] x) => (float[M, 2] y) <int64[2] shape = {-1, 2}> { y = Reshape(x, shape) }
+        groups (float[N] x) => (float[M, 7] y) <int64[2] shape = {-1, 7}> { y = Reshape(x, shape) }
     """)
-    with pytest.raises(ValueError, match=r"^\S+ fails on drawn inputs, .*--data: .*Reshape.*$"):
+    with pytest.raises(ValueError, match=r"^\S+ fails on drawn inputs, .*--shape: .*Reshape.*$"):
         profile(model)
-    np.save(tmp_path / "x.npy", np.ones(4))
-    assert "x.npy (x[4])" in profile(model, tmp_path / "x.npy").inputs
+    np.save(tmp_path / "x.npy", np.ones(7))
+    assert "x.npy (x[7])" in profile(model, tmp_path / "x.npy").inputs
     model.graph.node[0].op_type = "Unknown"
     with pytest.raises(ValueError, match=r"^ONNX Runtime cannot open \S+m\.onnx: .*Unknown.*$"):
         profile(model)

@@ -1,6 +1,7 @@
 """Options and consoles that several commands use."""
 
 import csv
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,6 +32,13 @@ DataOption = Annotated[
         "--data",
         help="Inputs: .npy, .npz, Parquet or CSV. By default, drawn from the model's thresholds.",
         show_default=False,
+    ),
+]
+ShapeOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SIZE",
+        help="A free dimension (batch=8) or a whole input (x=8x128). May be repeated.",
     ),
 ]
 _TABLES = "Parquet and CSV"
@@ -89,6 +97,16 @@ def describe_table(
         return [name for row in csv.reader(options or [], skipinitialspace=True) for name in row]
 
     return Reading(names(keep), names(columns) or None, header, decimal_comma)
+
+
+def parse_shapes(options: list[str]) -> dict[str, list[int]]:
+    shapes = {}
+    for entry in (entry for option in options for entry in re.split(r",(?=[^,]*=)", option)):
+        if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)", entry.strip())):
+            rule = f"write DIMENSION=8 or INPUT=8x128, not {entry!r}"
+            raise typer.BadParameter(rule, param_hint="--shape")
+        shapes[match[1]] = [int(size) for size in re.split("[x,]", match[2])]
+    return shapes
 
 
 def read_data(

@@ -1,7 +1,6 @@
 """`ortboost optimize` and `ortboost restore`."""
 
 import json
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +15,8 @@ from ortboost.cli._shared import (
     JsonFlag,
     KeepOption,
     ModelArgument,
+    ShapeOption,
+    parse_shapes,
     read_data,
     stderr,
 )
@@ -35,16 +36,6 @@ or with plain ONNX Runtime:
 class _Target(StrEnum):
     CPU = "cpu"
     CUDA = "cuda"
-
-
-def _parse_shapes(options: list[str]) -> dict[str, list[int]]:
-    shapes = {}
-    for entry in (entry for option in options for entry in re.split(r",(?=[^,]*=)", option)):
-        if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)", entry.strip())):
-            rule = f"write DIMENSION=8 or INPUT=8x128, not {entry!r}"
-            raise typer.BadParameter(rule, param_hint="--shape")
-        shapes[match[1]] = [int(size) for size in re.split("[x,]", match[2])]
-    return shapes
 
 
 def optimize(
@@ -67,13 +58,7 @@ def optimize(
     target: Annotated[
         _Target, typer.Option(help="Fuse only into operators with a kernel for this device.")
     ] = _Target.CPU,
-    shape: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=SIZE",
-            help="A free dimension (batch=8) or a whole input (x=8x128). May be repeated.",
-        ),
-    ] = None,
+    shape: ShapeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Rewrite a model, check its answers, measure the gain and write the result."""
@@ -82,7 +67,7 @@ def optimize(
     from ortboost.pipeline.model_files import save_model
     from ortboost.pipeline.report import Status
 
-    sizes = _parse_shapes(shape or [])
+    sizes = parse_shapes(shape or [])
     if sizes and data:
         raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
     require_writable(output)

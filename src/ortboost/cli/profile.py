@@ -15,6 +15,8 @@ from ortboost.cli._shared import (
     JsonFlag,
     KeepOption,
     PlotOption,
+    ShapeOption,
+    parse_shapes,
     read_data,
     stderr,
 )
@@ -41,6 +43,7 @@ def profile(
     columns: ColumnsOption = None,
     header: HeaderFlag = None,
     decimal_comma: DecimalCommaFlag = False,
+    shape: ShapeOption = None,
     rows: Annotated[
         int, typer.Option(min=1, help="The most rows in a batch, for a model with trees.")
     ] = 1000,
@@ -64,8 +67,11 @@ def profile(
     if save_trace and save_trace.suffix.lower() != ".json":
         raise typer.BadParameter("name a .json file", param_hint="--save-trace")
     models = list(filter(_is_model, files))
-    if data and not models:
-        raise typer.BadParameter("only a model takes inputs", param_hint="--data")
+    sizes = parse_shapes(shape or [])
+    if (data or sizes) and not models:
+        raise typer.BadParameter("only a model takes --data or --shape")
+    if data and sizes:
+        raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
     if save_trace and len(models) != 1:
         raise typer.BadParameter("give exactly one model", param_hint="--save-trace")
     if save_trace:
@@ -78,7 +84,7 @@ def profile(
 
         inputs = read_data(models[0], data, keep, columns, header, decimal_comma)
         settings = Settings(
-            data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs
+            data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs, sizes
         )
         profiler = ModelProfiler(settings)
 

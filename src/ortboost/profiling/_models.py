@@ -21,6 +21,8 @@ from ortboost.pipeline.measure import fresh_batches
 from ortboost.pipeline.model_files import as_ort_input, load_model
 from ortboost.pipeline.runtime import Feeds, one_line_errors, session_options
 from ortboost.pipeline.samples import Samples, model_inputs
+from ortboost.pipeline.sizes import Sizes
+from ortboost.pipeline.targets import provider_of
 from ortboost.pipeline.user_data import read_samples
 from ortboost.profiling._graph_names import traced_nodes
 from ortboost.profiling._labels import count
@@ -46,6 +48,7 @@ class Settings:
     keep_trace: Path | None = None
     inputs: Path | Feeds | None = None
     """What `data` holds, if the caller has read it."""
+    sizes: Sizes | None = None
 
 
 class ModelProfiler:
@@ -59,7 +62,7 @@ class ModelProfiler:
         settings = self._settings
         model = load_model(path)
         rewritten = load_model(model)
-        decisions = passes.apply(rewritten, passes.Options())
+        decisions = passes.apply(rewritten, passes.Options(fuse_for=provider_of("cpu")))
         _require_runnable(path, decisions)
 
         samples = self._samples_for(rewritten)
@@ -77,7 +80,8 @@ class ModelProfiler:
         if self._settings.data:
             return read_samples(model, self._settings.inputs or self._settings.data)
         if self._samples is None or self._samples.inputs != model_inputs(model):
-            self._samples = draw_samples(model, max(self._settings.rows, _DRAWN_ROWS))
+            rows = max(self._settings.rows, _DRAWN_ROWS)
+            self._samples = draw_samples(model, rows, self._settings.sizes, typical=True)
         return self._samples
 
 
@@ -98,7 +102,7 @@ def _record(
     options.profile_file_prefix = str(folder / "trace")
     with as_ort_input(model) as stored, one_line_errors(f"ONNX Runtime cannot open {path}"):
         session = onnxruntime.InferenceSession(stored, options, ["CPUExecutionProvider"])
-    inputs = "these inputs" if settings.data else "drawn inputs, so give real ones with --data"
+    inputs = "these inputs" if settings.data else "drawn inputs, so pass --data or --shape"
     try:
         with one_line_errors(f"{path} fails on {inputs}"):
             for run in _runs(settings.warmup):
