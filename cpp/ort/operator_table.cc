@@ -4,12 +4,14 @@
 #include "layout/operators.h"
 #include "scatter/operators.h"
 #include "sparse/operators.h"
+#include "trees/extended_operators.h"
 #include "trees/operators.h"
 
 namespace ortboost::ort {
 
 std::vector<Operator> AllOperators() {
   std::vector<Operator> operators = trees::Operators();
+  trees::AddExtendedOperators(operators);
   elementwise::AddOperators(operators);
   layout::AddOperators(operators);
   scatter::AddOperators(operators);

@@ -103,6 +103,7 @@ void SetOutputShapes(const OrtApi& api, const Operator& definition, OrtShapeInfe
     if (inputs.emplace_back(ReadShape(api, info)).empty()) return;
     types.push_back(ElementType(api, info));
   }
+  if (inputs.empty()) return;
   std::vector<SymbolicShape> outputs;
   try {
     outputs = definition.infer_shapes(inputs, InferenceAttributes(api, context));

@@ -19,8 +19,15 @@ Operator ForestOperator(bool classifier, DType score_type) {
     const Forest forest = Decode(stored->Elements<uint8_t>());
     Require(forest.labels.empty() != classifier, "the stored forest is a ",
             classifier ? "regressor" : "classifier");
+    const auto columns = static_cast<int64_t>(forest.ScoreColumns());
+    const int64_t declared = node.Int("score_columns").value_or(columns);
+    Require(declared == columns, "score_columns is ", declared, ", but the forest gives ", columns);
     const Method method = node.Int("oracle") == 1 ? Method::kOracle : Method::kAutomatic;
     return std::make_unique<ForestKernel>(forest, node.InputType(0), score_type, method);
+  };
+  // ONNX Runtime shows no initializer to this rule, so an attribute repeats the number of columns.
+  op.infer_shapes = [=](std::span<const SymbolicShape> inputs, const NumericAttributes& node) {
+    return ForestKernel::InferShapes(inputs[0], classifier, node.Int("score_columns").value_or(-1));
   };
   return op;
 }
@@ -31,6 +38,14 @@ ForestKernel::ForestKernel(const Forest& forest, DType input_type, DType score_t
     : predictor_(Predictor::Create(forest, input_type, method)),
       score_type_(score_type),
       has_labels_(!forest.labels.empty()) {}
+
+std::vector<SymbolicShape> ForestKernel::InferShapes(const SymbolicShape& input, bool has_labels,
+                                                     int64_t score_columns) {
+  const Dimension rows = input.size() == 1 ? Dimension{1} : input[0];
+  std::vector<SymbolicShape> shapes(has_labels, SymbolicShape(1, rows));
+  shapes.push_back({rows, Dimension{score_columns}});
+  return shapes;
+}
 
 void ForestKernel::Run(const RunContext& context) const {
   const TensorView x = context.Input(0);

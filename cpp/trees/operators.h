@@ -11,6 +11,10 @@ class ForestKernel final : public Kernel {
   ForestKernel(const Forest& forest, DType input_type, DType score_type,
                Method method = Method::kAutomatic);
 
+  // The outputs' shapes while a model loads. A negative number of columns is unknown.
+  static std::vector<SymbolicShape> InferShapes(const SymbolicShape& input, bool has_labels,
+                                                int64_t score_columns);
+
   void Run(const RunContext& context) const override;
   // For a kernel that makes the matrix itself.
   void Run(const Matrix& input, const RunContext& context) const;

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from operator_runs import make_model, make_node, open_session
 
 from ortboost.ortops._expression import ExpressionBuilder
+from ortboost.passes.tree_nodes import read_tree_node
 
 pytestmark = pytest.mark.oldest_ort
 
@@ -70,3 +71,38 @@ def test_an_unknown_rank_or_size_is_never_folded_into_a_wrong_shape(declared):
     shapes = [first, () if declared[1] == [] else (3,), (3,)]
     feeds = {name: np.ones(shape, "f") for name, shape in zip(node.input, shapes, strict=True)}
     assert session.run(None, feeds)[0].tolist() == [2, 3]
+
+
+def open_forest(input_shape, **attributes):
+    """A classifier of three classes, as the rewriter stores it."""
+    tree = helper.make_node(
+        "TreeEnsembleClassifier",
+        ["x"],
+        ["labels", "scores"],
+        domain="ai.onnx.ml",
+        **{
+            f"nodes_{name}ids": [0] for name in ("tree", "node", "feature", "truenode", "falsenode")
+        },
+        **{f"class_{name}ids": [0] for name in ("tree", "node", "")},
+        nodes_modes=["LEAF"],
+        nodes_values=[0.0],
+        class_weights=[1.0],
+        classlabels_int64s=[0, 1, 2],
+    )
+    stored = numpy_helper.from_array(np.frombuffer(read_tree_node(tree).forest.encode(), "B"), "x1")
+    node = make_node("ForestClassifier", 2, **attributes)
+    model = make_model([node], declare(node, [input_shape, None])[:1], node.output)
+    model.graph.initializer.append(stored)
+    return open_session(model)
+
+
+@pytest.mark.parametrize(("shape", "rows"), [(["n", 4], "n"), ([4], 1)])
+def test_a_forest_has_shapes_where_its_node_gives_the_columns(shape, rows):
+    outputs = open_forest(shape, score_columns=3).get_outputs()
+    assert [(y.type, y.shape) for y in outputs] == [
+        ("tensor(int64)", [rows]),
+        ("tensor(float)", [rows, 3]),
+    ]
+    assert [y.shape for y in open_forest(shape).get_outputs()] == [[rows], []]
+    with pytest.raises(Exception, match="score_columns is 2, but the forest gives 3"):
+        open_forest(shape, score_columns=2)

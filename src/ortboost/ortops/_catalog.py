@@ -3,7 +3,7 @@
 from onnx import NodeProto, TensorProto, helper
 
 from ortboost._errors import OrtboostError
-from ortboost.ortops import _elementwise, _layout, _scatter, _sparse
+from ortboost.ortops import _elementwise, _layout, _scatter, _sparse, _trees
 from ortboost.ortops._graph import Graph
 from ortboost.ortops._spec import Call, OperatorSpec, type_name
 
@@ -12,6 +12,7 @@ SPECS: tuple[OperatorSpec, ...] = (
     *_layout.SPECS,
     *_scatter.SPECS,
     *_sparse.SPECS,
+    *_trees.SPECS,
 )
 _BY_NAME = {(domain, spec.name): spec for spec in SPECS for domain in spec.domains}
 
