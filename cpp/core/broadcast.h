@@ -57,9 +57,22 @@ class Cursor {
   ORTBOOST_HOST_DEVICE size_t stride() const { return (*layout_)[0].stride; }
   ORTBOOST_HOST_DEVICE size_t run() const { return remaining_[0]; }
 
+  // A row is the innermost axis. The next rows() of them, this one included, lie row_stride()
+  // apart.
+  ORTBOOST_HOST_DEVICE size_t width() const { return (*layout_)[0].size; }
+  ORTBOOST_HOST_DEVICE size_t rows() const { return layout_->rank() > 1 ? remaining_[1] : 1; }
+  ORTBOOST_HOST_DEVICE size_t row_stride() const {
+    return layout_->rank() > 1 ? (*layout_)[1].stride : 0;
+  }
+
   // `count` is at most run().
-  ORTBOOST_HOST_DEVICE void Advance(size_t count) {
-    for (size_t axis = 0; axis < layout_->rank(); ++axis, count = 1) {
+  ORTBOOST_HOST_DEVICE void Advance(size_t count) { Move(0, count); }
+  // `count` is at most rows().
+  ORTBOOST_HOST_DEVICE void AdvanceRows(size_t count) { Move(1, count); }
+
+ private:
+  ORTBOOST_HOST_DEVICE void Move(size_t axis, size_t count) {
+    for (; axis < layout_->rank(); ++axis, count = 1) {
       const auto [size, stride] = (*layout_)[axis];
       offset_ += count * stride;
       remaining_[axis] -= count;
@@ -69,7 +82,6 @@ class Cursor {
     }
   }
 
- private:
   const StridedLayout* layout_;
   size_t offset_;
   size_t remaining_[StridedLayout::kMaxAxes];

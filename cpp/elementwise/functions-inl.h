@@ -8,6 +8,8 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <numbers>
+
 #include "elementwise/formulas.h"
 #include "elementwise/machine.h"
 #include "elementwise/math-inl.h"
@@ -43,7 +45,29 @@ HWY_NOINLINE void MapChunk(const float* HWY_RESTRICT x, float* HWY_RESTRICT out)
   }
 }
 
-// Highway's range reduction holds up to here. Larger arguments are redone one by one.
+// Two fused multiply-adds reduce the angle to within pi / 2 of a zero of the function. Without them
+// it takes Highway's longer way. The polynomial is a minimax fit, within 5e-9.
+template <Opcode kOpcode>
+HWY_INLINE Floats Sine(Floats x) {
+  constexpr bool kIsCosine = kOpcode == Opcode::kCos;
+  if constexpr (!HWY_NATIVE_FMA) return kIsCosine ? hn::Cos(kFloats, x) : hn::Sin(kFloats, x);
+  // Adding this rounds to an integer, whose parity is then the lowest bit.
+  const Floats shifter = Splat(0x1.8p23f), inverse_pi = Splat(std::numbers::inv_pi_v<float>);
+  const Floats shifted = kIsCosine ? hn::Add(hn::MulAdd(x, inverse_pi, Splat(0.5f)), shifter)
+                                   : hn::MulAdd(x, inverse_pi, shifter);
+  Floats half_turns = hn::Sub(shifted, shifter);
+  if constexpr (kIsCosine) half_turns = hn::Sub(half_turns, Splat(0.5f));
+  Floats rest = hn::NegMulAdd(half_turns, Splat(std::numbers::pi_v<float>), x);
+  rest = hn::NegMulAdd(half_turns, Splat(-8.74227766e-8f), rest);
+  const Floats u = hn::Mul(rest, rest);
+  const Floats series =
+      Polynomial(u, -0.166666567f, 8.33301246e-3f, -1.98062495e-4f, 2.59924241e-6f);
+  const hn::RebindToUnsigned<FloatTag> bits;
+  const Floats sign = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::BitCast(bits, shifted)));
+  return hn::Xor(hn::MulAdd(hn::Mul(rest, u), series, rest), sign);
+}
+
+// Both range reductions hold up to kLimit. Larger arguments are redone one by one.
 template <Opcode kOpcode>
 HWY_NOINLINE void SineChunk(const float* HWY_RESTRICT x, float* HWY_RESTRICT out) {
   constexpr float kLimit = 39000;
@@ -52,8 +76,7 @@ HWY_NOINLINE void SineChunk(const float* HWY_RESTRICT x, float* HWY_RESTRICT out
   for (size_t i = 0; i < kChunkSize; i += kLanes) {
     const Floats angle = LoadFloats(x + i);
     covered = hn::And(covered, hn::Le(hn::Abs(angle), Splat(kLimit)));
-    hn::Store(kOpcode == Opcode::kSin ? hn::Sin(kFloats, angle) : hn::Cos(kFloats, angle), kFloats,
-              out + i);
+    hn::Store(Sine<kOpcode>(angle), kFloats, out + i);
   }
   if (hn::AllTrue(kFloats, covered)) return;
   for (size_t i = 0; i < kChunkSize; ++i) {

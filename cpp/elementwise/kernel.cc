@@ -29,7 +29,8 @@ class ProgramKernel final : public Kernel {
     for (size_t i = 0; i < output_count_; ++i) loops[i] = plan_.LoopShape(i, inputs);
     std::array<void*, kMaxOutputs> outputs{};
     for (size_t i = 0; i < output_count_; ++i) {
-      outputs[i] = context.AllocateOutput(i, plan_.OutputShape(loops[i]));
+      outputs[i] = plan_.transpose_middle() ? context.AllocateOutput(i, plan_.OutputShape(loops[i]))
+                                            : context.AllocateOutput(i, loops[i]);
     }
     if (std::equal(loops.begin() + 1, loops.begin() + output_count_, loops.begin())) {
       return RunPass(joint_, loops[0], inputs, outputs, context);

@@ -31,12 +31,13 @@ HWY_INLINE Floats Polynomial(Floats x, float first, Rest... rest) {
 }
 
 struct Exponential {
-  Floats fraction;
   Floats scale;
+  Floats rest;
 };
 
-// exp(kSign * x) as fraction * scale, for |x| <= 89. It gives up the two ends of the range to take
-// half the instructions of a full exp: the scale is 0 below -87.7, and infinite above 88.4.
+// exp(kSign * x) as scale * exp(kSign * rest), with |rest| <= ln 2 / 2, for |x| <= 89. It gives up
+// the two ends of the range to take half the instructions of a full exp: the scale is 0 below
+// -87.7, and infinite above 88.4.
 template <int kSign>
 HWY_INLINE Exponential SplitExp(Floats x) {
   constexpr float kS = kSign;
@@ -48,22 +49,24 @@ HWY_INLINE Exponential SplitExp(Floats x) {
   Floats rest = hn::NegMulAdd(power, Splat(kS * 0.693359375f), x);
   rest = hn::NegMulAdd(power, Splat(kS * -2.12194440e-4f), rest);
   const hn::RebindToUnsigned<FloatTag> bits;
-  // A minimax fit on |rest| <= ln 2 / 2, within 1e-7.
-  return {Polynomial(rest, 1, kS * 0.999999702f, 0.499991447f, kS * 0.166676402f, 0.0418983921f,
-                     kS * 0.00829022937f),
-          hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, shifted)))};
+  return {hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, shifted))), rest};
 }
 
-// For x <= 0 or NaN.
+// For x <= 0 or NaN. The polynomial is a minimax fit, within 1e-7.
 HWY_INLINE Floats ExpOfNegative(Floats x) {
-  const auto [fraction, scale] = SplitExp<1>(AtLeast(x, Splat(-88)));
-  return hn::Mul(fraction, scale);
+  const auto [scale, rest] = SplitExp<1>(AtLeast(x, Splat(-88)));
+  return hn::Mul(scale, Polynomial(rest, 1, 0.999999702f, 0.499991447f, 0.166676402f, 0.0418983921f,
+                                   0.00829022937f));
 }
 
-// No subtraction, so small results are as accurate as large ones.
+// Pade's exp(-r) = (even - odd) / (even + odd), of degree 3, shares the sigmoid's own division. No
+// subtraction from 1, so small results are as accurate as large ones, down to 1e-37.
 HWY_INLINE Floats Sigmoid(Floats x) {
-  const auto [fraction, scale] = SplitExp<-1>(AtMost(AtLeast(x, Splat(-89)), Splat(88)));
-  return hn::Div(Splat(1), hn::MulAdd(fraction, scale, Splat(1)));
+  const auto [scale, r] = SplitExp<-1>(AtMost(AtLeast(x, Splat(-89)), Splat(88)));
+  const Floats even = hn::MulAdd(r, r, Splat(10));
+  const Floats odd_over_r = hn::MulAdd(even, Splat(1.0f / 12), Splat(25.0f / 6));
+  const Floats sum = hn::MulAdd(r, odd_over_r, even);
+  return hn::Div(sum, hn::MulAdd(scale, hn::NegMulAdd(r, odd_over_r, even), sum));
 }
 
 // Completes an odd function that is exactly 1 beyond `limit`, and `value` within it.

@@ -38,13 +38,21 @@ class Feeder {
     stream_ = stream && is_output_;
     repeated_ = nullptr;
     cursor_.Seek(tensor.layout, position);
+    const StridedLayout& layout = tensor.layout;
+    is_cyclic_ = layout.rank() > 1 && layout[1].stride == 0 && layout[0].size < kTileSize &&
+                 layout[0].size * layout[1].size >= 4 * kTileSize;
   }
 
-  size_t run() const { return cursor_.run(); }
+  // How many elements Open can give without gathering them.
+  size_t run() const {
+    if (!is_cyclic_) return cursor_.run();
+    return std::min(cursor_.run() + (cursor_.rows() - 1) * cursor_.width(), kTileSize);
+  }
 
   // The operand for the next `count` elements. If they are fewer than a chunk, it is padded.
   Operand Open(size_t count, size_t chunk_size) {
     is_buffered_ = false;
+    if (count <= run() && is_cyclic_) return {TakeCycles(count), element_size_, false};
     if (count <= run() && cursor_.stride() == 1 && count >= chunk_size) {
       return {Take(count), element_size_, stream_};
     }
@@ -74,6 +82,25 @@ class Feeder {
     return first;
   }
 
+  // The buffer holds the row over and over, so it serves a tile that starts in any column.
+  std::byte* TakeCycles(size_t count) {
+    const size_t width = cursor_.width(), column = width - cursor_.run();
+    const std::byte* row = data_ + (cursor_.offset() - column) * element_size_;
+    if (row != repeated_) {
+      const size_t total = (width + kTileSize) * element_size_;
+      std::memcpy(buffer_, row, width * element_size_);
+      for (size_t filled = width * element_size_; filled < total; filled *= 2) {
+        std::memcpy(buffer_ + filled, buffer_, std::min(filled, total - filled));
+      }
+      repeated_ = row;
+    }
+    cursor_.AdvanceRows(count / width);
+    const size_t rest = count % width, in_this_row = std::min(rest, cursor_.run());
+    cursor_.Advance(in_this_row);
+    cursor_.Advance(rest - in_this_row);
+    return buffer_ + column * element_size_;
+  }
+
   void Repeat(const std::byte* element, size_t count) {
     if (element_size_ == 4) return CopyElements<uint32_t>(element, 0, buffer_, 1, count);
     if (element_size_ == 2) return CopyElements<uint16_t>(element, 0, buffer_, 1, count);
@@ -89,30 +116,35 @@ class Feeder {
 
   template <class T>
   void TransferAs(size_t count) {
-    const size_t stride = cursor_.stride();
+    const size_t stride = cursor_.stride(), row_bytes = cursor_.row_stride() * sizeof(T);
     for (size_t done = 0; done < count;) {
-      const size_t length = std::min(count - done, run());
-      std::byte* buffered = buffer_ + done * sizeof(T);
-      if (is_output_) {
-        CopyElements<T>(buffered, 1, Take(length), stride, length);
-      } else {
-        CopyElements<T>(Take(length), stride, buffered, 1, length);
+      const size_t length = std::min(count - done, cursor_.run());
+      const size_t rows =
+          length == cursor_.width() ? std::min(cursor_.rows(), (count - done) / length) : 1;
+      std::byte* first = data_ + cursor_.offset() * sizeof(T);
+      for (size_t row = 0; row < rows; ++row, done += length) {
+        if (is_output_) {
+          CopyElements<T>(buffer_ + done * sizeof(T), 1, first + row * row_bytes, stride, length);
+        } else {
+          CopyElements<T>(first + row * row_bytes, stride, buffer_ + done * sizeof(T), 1, length);
+        }
       }
-      done += length;
+      rows > 1 ? cursor_.AdvanceRows(rows) : cursor_.Advance(length);
     }
   }
 
-  alignas(64) std::byte buffer_[kTileSize * sizeof(float)];
+  alignas(64) std::byte buffer_[2 * kTileSize * sizeof(float)];
   std::byte* data_;
-  const std::byte* repeated_;  // The element that the buffer is filled with, if any.
+  const std::byte* repeated_;  // The element or row that the buffer is filled with, if any.
   uint32_t element_size_;
   bool is_output_;
+  bool is_cyclic_;  // One short row is broadcast over many.
   bool is_buffered_;
   bool stream_;
   Cursor cursor_;
 };
 
-// The scratch memory is on the stack, 120 KB, of which a program touches only what it uses.
+// The scratch memory is on the stack, 180 KB, of which a program touches only what it uses.
 void RunBlock(const Machine& machine, const Program& program, const StridedTensor* tensors,
               size_t begin, size_t end, bool stream) {
   const size_t chunk_size = machine.chunk_size;

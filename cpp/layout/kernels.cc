@@ -90,6 +90,10 @@ void FillBlock(const TensorView& constants, size_t begin, size_t end, size_t col
   }
 }
 
+void CopyHalves(const uint16_t* from, size_t count, uint16_t* to, bool stream) {
+  WriteRun<true>(from, uint16_t{0}, count, to, stream);
+}
+
 // Interleaving rows i and i + 4 rotates the six bits of an element's position by one. Three rounds
 // swap its row and its column.
 HWY_INLINE void TransposeEightByEight(const uint16_t* from, size_t from_stride, uint16_t* to,
@@ -125,6 +129,7 @@ namespace {
 
 HWY_EXPORT(RotateBlock);
 HWY_EXPORT(FillBlock);
+HWY_EXPORT(CopyHalves);
 HWY_EXPORT(TransposeTile);
 
 constexpr size_t kBlockSize = 131072;
@@ -135,25 +140,34 @@ void TransposeAndCastTile(const TensorView& x, size_t top, size_t left, void* ou
   const size_t height = x.shape[0], width = x.shape[1];
   const size_t rows = std::min(kTileSide, height - top),
                columns = std::min(kTileSide, width - left);
+  const size_t size = SizeOf(x.type);
+  const std::byte* corner = static_cast<const std::byte*>(x.data) + (top * width + left) * size;
+  constexpr size_t kRowsAhead = 4;
   // The padding keeps a column out of a single cache set.
   constexpr size_t kStride = kTileSide + 32;
   alignas(64) uint16_t tile[kTileSide * kStride], transposed[kTileSide * kStride];
   for (size_t i = 0; i < rows; ++i) {
-    const size_t at = (top + i) * width + left;
+    const void* row = corner + i * width * size;
+    // A tile's rows are too short for the processor to see a stream in them.
+    for (size_t byte = 0; i + kRowsAhead < rows && byte < columns * size; byte += 64) {
+      hwy::Prefetch(corner + (i + kRowsAhead) * width * size + byte);
+    }
     if (x.type == DType::kFloat32) {
-      simd::Narrow(static_cast<const float*>(x.data) + at, columns, DType::kFloat16,
-                   tile + i * kStride, false);
+      simd::Narrow(static_cast<const float*>(row), columns, DType::kFloat16, tile + i * kStride,
+                   false);
     } else {
-      std::copy_n(static_cast<const uint16_t*>(x.data) + at, columns, tile + i * kStride);
+      std::copy_n(static_cast<const uint16_t*>(row), columns, tile + i * kStride);
     }
   }
   HWY_DYNAMIC_DISPATCH(TransposeTile)(tile, rows, columns, kStride, transposed);
   for (size_t j = 0; j < columns; ++j) {
     const size_t at = (left + j) * height + top;
     if (x.type == DType::kFloat32) {
-      std::copy_n(transposed + j * kStride, rows, static_cast<uint16_t*>(out) + at);
+      HWY_DYNAMIC_DISPATCH(CopyHalves)(transposed + j * kStride, rows,
+                                       static_cast<uint16_t*>(out) + at, stream);
     } else {
-      simd::Widen(DType::kFloat16, transposed + j * kStride, rows, static_cast<float*>(out) + at);
+      simd::Widen(DType::kFloat16, transposed + j * kStride, rows, static_cast<float*>(out) + at,
+                  stream);
     }
   }
   if (stream) simd::FinishStreaming();
@@ -184,7 +198,9 @@ void FillTriangles(const Shape& shape, const TensorView& constants, void* out,
 void TransposeAndCast(const TensorView& x, void* out, const Executor& executor) {
   const size_t count = x.shape.ElementCount();
   if (count == 0) return;
-  const bool stream = simd::ShouldStream(count * sizeof(uint16_t));
+  const size_t size = x.type == DType::kFloat32 ? sizeof(uint16_t) : sizeof(float);
+  // A tile's rows must be whole cache lines of the output.
+  const bool stream = simd::ShouldStream(count * size) && x.shape[0] * size % 64 == 0;
   const size_t down = hwy::DivCeil(x.shape[0], kTileSide),
                across = hwy::DivCeil(x.shape[1], kTileSide);
   const size_t tiles_per_block = kBlockSize / hwy::DivCeil(count, down * across) / 2;

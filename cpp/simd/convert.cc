@@ -43,10 +43,10 @@ void Convert(const void* source, size_t count, void* target, bool stream) {
   if (i != count) ConvertFew(from + i, count - i, to + i);
 }
 
-void WidenArray(DType type, const void* from, size_t count, float* to) {
-  if (type == DType::kFloat32) return Convert<float, float>(from, count, to, false);
-  if (type == DType::kFloat16) return Convert<hwy::float16_t, float>(from, count, to, false);
-  Convert<hwy::bfloat16_t, float>(from, count, to, false);
+void WidenArray(DType type, const void* from, size_t count, float* to, bool stream) {
+  if (type == DType::kFloat32) return Convert<float, float>(from, count, to, stream);
+  if (type == DType::kFloat16) return Convert<hwy::float16_t, float>(from, count, to, stream);
+  Convert<hwy::bfloat16_t, float>(from, count, to, stream);
 }
 
 void NarrowArray(const float* from, size_t count, DType type, void* to, bool stream) {
@@ -65,8 +65,8 @@ namespace ortboost::simd {
 HWY_EXPORT(WidenArray);
 HWY_EXPORT(NarrowArray);
 
-void Widen(DType type, const void* from, size_t count, float* to) {
-  HWY_DYNAMIC_DISPATCH(WidenArray)(type, from, count, to);
+void Widen(DType type, const void* from, size_t count, float* to, bool stream) {
+  HWY_DYNAMIC_DISPATCH(WidenArray)(type, from, count, to, stream);
 }
 
 void Narrow(const float* from, size_t count, DType type, void* to, bool stream) {

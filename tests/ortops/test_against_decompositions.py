@@ -60,6 +60,14 @@ def test_transpose_middle(name, rng, shape, type_name):
     check(make_node(name, 3, transposeMiddle=1), *arrays, type_name=type_name)
 
 
+@examples
+@given(rngs, widths.filter(bool), widths.filter(bool), types)
+def test_many_rows_share_a_short_one(rng, rows, width, type_name):
+    shapes = [(2, rows, 1), (2, 1, width), (width,)]
+    arrays = [operand(rng, shape, type_name) for shape in shapes]
+    check(make_node("MulAdd", 3), *arrays, type_name=type_name, threads=2)
+
+
 def test_one_minus_int32_wraps_around():
     x = np.arange(-150, 150, dtype=np.int32)
     x[:2] = np.iinfo(np.int32).min, np.iinfo(np.int32).max
@@ -172,11 +180,15 @@ def test_outputs_large_enough_to_be_split_and_streamed(threads):
         (make_node("TriMatrix", 2), [x.shape, np.float32([1, 1, 0])], np.tri(*x.shape, dtype="f")),
         (make_node("Transpose2DCast32", 1), [half], np.float32(half.T)),
         (make_node("Transpose2DCast16", 1), [np.float32(half)], half.T),
+        (make_node("Transpose2DCast32", 1), [half[:2080]], np.float32(half[:2080].T)),
+        (make_node("Transpose2DCast16", 1), [np.float32(half[:4096])], half[:4096].T),
     ]
     for node, arrays, expected in cases:
         (found,) = run(node, *arrays, threads=threads)
         assert found.dtype == expected.dtype
         assert np.array_equal(found, expected), node.op_type
+    (whole,), (start,) = (run(make_node("MulSoftmax", 1), y, threads=threads) for y in (x, x[:99]))
+    assert np.array_equal(whole[:99], start)
     expected = np.zeros_like(x)
     np.add.at(expected, indices[:, 0], x[:300])
     (found,) = run(make_node("ScatterNDOfShape", 3), x.shape, indices, x[:300], threads=threads)

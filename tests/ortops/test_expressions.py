@@ -30,7 +30,7 @@ APPROXIMATIONS = {
     "Sin": (np.sin, 0, 2e-7),
     "Cos": (np.cos, 0, 2e-7),
     "Tanh": (np.tanh, 5e-7, 2e-45),
-    "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 5e-7, 2e-38),
+    "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 5e-7, 1e-37),
     "Erf": (np.vectorize(math.erf), 5e-7, 2e-45),
 }
 # Left out: what these make of NaN differs among ONNX Runtime's releases. They have their own test.

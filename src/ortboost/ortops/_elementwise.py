@@ -22,7 +22,7 @@ from ortboost.ortops._spec import (
 )
 
 _WITH_CPU_DOMAIN = (*FUSED_DOMAINS, "yaourt.ortops.fused_kernel.cpu")
-# The sigmoid is flushed to zero below -87, where it is under 2e-38.
+# The sigmoid is flushed to zero below -85, where it is under 1e-37.
 _SIGMOID = Tolerance(relative=1e-6, absolute=1e-30)
 _TRANSPOSE_MIDDLE = flag(
     "transposeMiddle", "the result, of rank 4, goes through `Transpose(perm=[0,2,1,3])`"
