@@ -68,6 +68,21 @@ test-packages: packages .venv/group-demo
 	$(CHECK_INSTALL) --no-cache-dir $(CURDIR)/dist/*.tar.gz
 	$(CHECK_INSTALL) --no-cache-dir git+file://$(CURDIR)
 
+# Not part of CI. It needs clang 16 or later with libFuzzer: in Debian, clang-19 and
+# libclang-rt-19-dev. An input that fails is saved beside the seeds, where test-cpp replays it.
+FUZZ_CXX ?= clang++-19
+FUZZ_SECONDS ?= 600
+.PHONY: fuzz
+fuzz: fuzz-expression fuzz-forest fuzz-sparse
+
+fuzz-%: | .venv/group-build
+	.venv/bin/cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=Fuzzing \
+		-DCMAKE_CXX_COMPILER=$(FUZZ_CXX) -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+	.venv/bin/cmake --build build/fuzz --parallel $(JOBS) --target fuzz_$*
+	mkdir -p build/fuzz/corpus/$*
+	build/fuzz/cpp/fuzz/fuzz_$* -max_total_time=$(FUZZ_SECONDS) \
+		-artifact_prefix=cpp/fuzz/inputs/$*/ build/fuzz/corpus/$* cpp/fuzz/inputs/$*
+
 lint: lint-python lint-cpp
 
 lint-python: EXTRAS := [all]

@@ -7,5 +7,6 @@ function(ortboost_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
+ortboost_test(operators)
 ortboost_test(targets)
 ortboost_test(trees)
