@@ -112,3 +112,11 @@ def test_a_float64_export_that_ort_refuses_returns_doubles(estimator):
         outputs = session.run(None, {"X": x})
         assert outputs[-1].dtype == np.float64
         assert_predicts_like(outputs, estimator, x)
+
+
+@pytest.mark.parametrize("name", ["forest_binary", "merged_adaboost", "merged_bagging"])
+def test_an_int64_export_is_restored_to_nodes_that_take_integers(name, tmp_path):
+    estimator, x = CASES[name][0], (X[TRAIN] * 10).astype(np.int64)
+    estimator.fit(x, TWO[TRAIN])
+    model = ortboost.rewrite(export(estimator, x, tmp_path), drop_zipmap=True)
+    assert_predicts_like(stock(ortboost.restore(model)).run(None, {"X": x}), estimator, x)

@@ -1,5 +1,6 @@
 """Writing our tree operators back as standard ONNX that every ONNX Runtime reads rightly."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,26 @@ _REALS = ("nodes_values", "target_weights", "class_weights", "base_values")
 
 def restore_trees(model: ModelProto) -> None:
     editor = graphs.Editor(model)
+    # Inferred at most once, and only after a forest node has been checked.
+    types = cache(partial(_element_types, model))
     for graph in graphs.graphs_in(model.graph):
         tensors = graphs.constants(graph)
         ours = {index: node for index, node in enumerate(graph.node) if is_forest_node(node)}
         replacements = {
-            index: _Restorer(editor, graph, node, stored_forest(node, tensors)).nodes()
+            index: _Restorer(editor, graph, node, stored_forest(node, tensors), types()).nodes()
             for index, node in ours.items()
         }
         stored = [node.input[1] for node in ours.values()]
         graphs.replace_nodes(graph, replacements)
         graphs.remove_unused(graph, stored)
+
+
+def _element_types(model: ModelProto) -> dict[str, int]:
+    # Imported here, so that opening a tree model does not pay for the fusions.
+    from ortboost.passes.fusion.inference import facts_of, infer
+
+    inferred = graphs.graphs_in(infer(model))
+    return {name: fact.type for graph in inferred for name, fact in facts_of(graph).items()}
 
 
 def make_list_node(
@@ -52,14 +63,24 @@ def as_classifier(attributes: dict[str, Any], labels: list[int]) -> dict[str, An
 
 class _Restorer:
     def __init__(
-        self, editor: graphs.Editor, graph: GraphProto, node: NodeProto, forest: _native.Forest
+        self,
+        editor: graphs.Editor,
+        graph: GraphProto,
+        node: NodeProto,
+        forest: _native.Forest,
+        types: dict[str, int],
     ) -> None:
         self._editor, self._graph, self._node, self._forest = editor, graph, node, forest
+        self._source, self._source_type = node.input[0], types.get(node.input[0])
         self._nodes: list[NodeProto] = []
 
     def nodes(self) -> list[NodeProto]:
         self._editor.import_domain(graphs.ML_DOMAIN, 3)
         outputs, forest = list(self._node.output), self._forest
+        first = 0
+        if self._source_type in (TensorProto.INT32, TensorProto.INT64):
+            # Integers are compared as float32, and only the standard classifier takes them.
+            self._source, first = self._add("Cast", self._source, to=TensorProto.FLOAT), 1
         if graphs.opset(self._editor.model, graphs.ML_DOMAIN) >= 5:
             self._add_ensemble()
         else:
@@ -75,7 +96,7 @@ class _Restorer:
                 self._add_trees(attributes, outputs)
             if double:
                 self._add("Cast", outputs[-1], into=self._node.output[-1], to=TensorProto.DOUBLE)
-        self._nodes[0].name = self._node.name
+        self._nodes[first].name = self._node.name
         return self._nodes
 
     def _fresh(self) -> str:
@@ -89,7 +110,7 @@ class _Restorer:
     def _add_trees(self, attributes: dict[str, Any], outputs: list[str] | None = None) -> str:
         outputs = outputs or [self._fresh()]
         op_type = "TreeEnsembleClassifier" if len(outputs) == 2 else "TreeEnsembleRegressor"
-        source, double = self._node.input[0], self._forest.is_double
+        source, double = self._source, self._forest.is_double
         self._nodes.append(make_list_node(op_type, source, outputs, attributes, double))
         return outputs[-1]
 
@@ -100,7 +121,7 @@ class _Restorer:
             if values := attributes.pop(name):
                 dtype = np.uint8 if name == "nodes_modes" else real
                 attributes[name] = numpy_helper.from_array(np.array(values, dtype))
-        inputs, outputs = self._node.input[:1], self._node.output
+        inputs, outputs = [self._source], self._node.output
         node = helper.make_node(
             "TreeEnsemble", inputs, outputs, domain=graphs.ML_DOMAIN, **attributes
         )
@@ -118,8 +139,7 @@ class _Restorer:
         elif self._forest.head == _native.Head.PROBABILITY:
             first = self._add("Sub", self._constant(np.ones(1, np.float32)), raw)
             raw = ranked = self._add("Concat", first, raw, axis=1)
-            inputs = self._editor.model.graph.input
-            if any(value.type.tensor_type.elem_type == TensorProto.DOUBLE for value in inputs):
+            if self._source_type in (TensorProto.DOUBLE, None):
                 # A tied vote, summed in float64, can be above 0.5 by less than float32 shows.
                 excess = self._add_trees(plain | {"base_values": [-0.5]})
                 ranked = self._add("Concat", self._add("Neg", excess), excess, axis=1)
