@@ -120,3 +120,15 @@ def test_an_int64_export_is_restored_to_nodes_that_take_integers(name, tmp_path)
     estimator.fit(x, TWO[TRAIN])
     model = ortboost.rewrite(export(estimator, x, tmp_path), drop_zipmap=True)
     assert_predicts_like(stock(ortboost.restore(model)).run(None, {"X": x}), estimator, x)
+
+
+@pytest.mark.parametrize("name", ["tree_binary", "merged_bagging"])
+def test_a_float64_export_opens_with_its_zipmap(name, tmp_path):
+    estimator, x = CASES[name][0], X[TRAIN].astype(np.float64)
+    model = export(estimator.fit(x, TWO[TRAIN]), x, tmp_path)
+    report = ortboost.optimize(model, x)
+    for session in (ours(report.model), stock(ortboost.restore(report.model))):
+        labels, rows = session.run(None, {"X": x})
+        assert_predicts_like([labels, np.array([[*row.values()] for row in rows])], estimator, x)
+    matrix = ours(ortboost.optimize(model, x, drop_zipmap=True).model).run(None, {"X": x})[1]
+    assert matrix.dtype == np.float64

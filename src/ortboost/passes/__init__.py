@@ -22,10 +22,10 @@ class Options:
 
 def apply(model: ModelProto, options: Options) -> list[Decision]:
     """Run every rewrite that `options` allow, and return what was done with each node."""
+    # First, since the type that a ZipMap declares decides that of the trees' scores.
+    dropped = drop_zipmaps(model) if options.drop_zipmap else []
     decisions: list[Decision] = [*replace_trees(model, corrections=options.corrections)]
-    decisions += merge_trees(model)
-    if options.drop_zipmap:
-        decisions += drop_zipmaps(model)
+    decisions += merge_trees(model) + dropped
     if options.fuse_for:
         # Imported here, so that opening a tree model does not pay for it.
         from ortboost.passes.fusion import fuse

@@ -22,6 +22,7 @@ from ortboost.passes.tree_nodes import (
     read_tree_node,
     string_labels,
 )
+from ortboost.passes.zipmap import narrow_double_zipmaps
 
 # ONNX Runtime loads a tree by recursion, and overflows its stack somewhere beyond this depth.
 _STOCK_DEPTH = 2000
@@ -48,9 +49,11 @@ def make_reference(model: ModelProto, *, corrections: bool) -> None:
 def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Iterator[TreeDecision]:
     # A function can hold no initializer, and its trees may depend on the caller's attributes.
     graphs.inline_functions_with(model, is_tree_node)
+    has_trees = any(map(is_tree_node, graphs.nodes_in(model.graph.node)))
+    narrowed = narrow_double_zipmaps(model) if has_trees else []
     editor = graphs.Editor(model)
     for graph in graphs.graphs_in(model.graph):
-        doubles = _DoubleValues(graph)
+        doubles = _DoubleValues(graph, narrowed)
         replacements = {}
         for index, node in enumerate(graph.node):
             if not is_tree_node(node):
@@ -111,12 +114,12 @@ def _lower(
 class _DoubleValues:
     """Finds exports that treat scores as float64, although the old operators return float32."""
 
-    def __init__(self, graph: GraphProto) -> None:
+    def __init__(self, graph: GraphProto, meant_as_double: list[str]) -> None:
         self._consumers = graphs.consumers(graph)
         self._types = {tensor.name: tensor.data_type for tensor in graph.initializer}
         for value in (*graph.input, *graph.value_info, *graph.output):
             self._types[value.name] = value.type.tensor_type.elem_type
-        self._known: dict[str, bool] = {}
+        self._known = dict.fromkeys(meant_as_double, True)
 
     def is_expected(self, name: str) -> bool:
         """Whether a value that must have the type of this one is declared float64."""

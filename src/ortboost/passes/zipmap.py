@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from ortboost.passes import graphs
 from ortboost.passes.decisions import Decision, Outcome
@@ -33,6 +33,33 @@ def zipmap_keys(model: ModelProto) -> dict[str, list[int | str]]:
     }
 
 
+def _score_type(output: ValueInfoProto) -> TypeProto.Tensor:
+    return output.type.sequence_type.elem_type.map_type.value_type.tensor_type
+
+
+def narrow_double_zipmaps(model: ModelProto) -> list[str]:
+    """Feed float32, all that they take, to ZipMaps declared float64. Return what they read."""
+    sources, editor = [], graphs.Editor(model)
+    for output, chain in list(_zipmaps(model)):
+        if _score_type(output).elem_type != TensorProto.DOUBLE:
+            continue
+        for value in _declarations(model, output, chain):
+            _score_type(value).elem_type = TensorProto.FLOAT
+        zipmap = chain[0]
+        sources.append(zipmap.input[0])
+        zipmap.input[0] = editor.fresh(f"{sources[-1]}.float")
+        cast = editor.node("Cast", sources[-1:], zipmap.input, to=TensorProto.FLOAT)
+        model.graph.node.insert(list(model.graph.node).index(zipmap), cast)
+    return sources
+
+
+def _declarations(
+    model: ModelProto, output: ValueInfoProto, chain: list[NodeProto]
+) -> list[ValueInfoProto]:
+    names = {name for node in chain for name in node.output}
+    return [value for value in (output, *model.graph.value_info) if value.name in names]
+
+
 def drop_zipmaps(model: ModelProto) -> list[Decision]:
     """Make those outputs matrices, under the same names."""
     decisions, keys, editor = [], zipmap_keys(model), graphs.Editor(model)
@@ -41,8 +68,7 @@ def drop_zipmaps(model: ModelProto) -> list[Decision]:
         detail = f"{output.name} is now a matrix of {columns} columns"
         decisions.append(Decision(Outcome.REMOVED, "ZipMap", graphs.describe(zipmap), detail))
         zipmap.CopyFrom(editor.node("Identity", zipmap.input, zipmap.output, name=zipmap.name))
-        matrix = helper.make_tensor_type_proto(TensorProto.FLOAT, [None, columns])
-        for value in (output, *model.graph.value_info):
-            if any(value.name in node.output for node in chain):
-                value.type.CopyFrom(matrix)
+        score_type = _score_type(output).elem_type or TensorProto.FLOAT
+        for value in _declarations(model, output, chain):
+            value.type.CopyFrom(helper.make_tensor_type_proto(score_type, [None, columns]))
     return decisions
