@@ -18,6 +18,8 @@ MALFORMED = {
     "votes for target 3": {"target_ids": [0, 3]},
     "a weight is for node 7": {"target_nodeids": [1, 7]},
     "1 to 1048576 targets or classes, not 1099511627776": {"n_targets": 2**40},
+    "base_values must be of type FLOATS, not INTS": {"base_values": [5]},
+    "base_values_as_tensor must hold float32": {"base_values_as_tensor": TensorProto(dims=[1])},
 }
 
 

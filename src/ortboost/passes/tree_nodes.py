@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, defs, helper, numpy_helper
 
 from ortboost import _native
 from ortboost._errors import OrtboostError
@@ -18,6 +18,7 @@ _READERS = {
     "TreeEnsembleClassifier": _native.read_classifier,
     "TreeEnsemble": _native.read_ensemble,
 }
+_TENSOR_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.UINT8)
 _OURS = ("ForestRegressor", "ForestClassifier", "ForestRegressorDouble", "ForestClassifierDouble")
 
 
@@ -46,6 +47,17 @@ def _require_arity(node: NodeProto, inputs: int) -> None:
         )
 
 
+def _require_types(node: NodeProto) -> None:
+    """The readers would take an attribute of another type as absent, and answer without it."""
+    declared = defs.get_schema(node.op_type, ML_DOMAIN).attributes
+    for attribute in node.attribute:
+        name, found = attribute.name, AttributeProto.AttributeType.Name(attribute.type)
+        if name in declared and found != declared[name].type.name:
+            raise OrtboostError(f"{name} must be of type {declared[name].type.name}, not {found}")
+        if found == "TENSOR" and attribute.t.data_type not in _TENSOR_TYPES:
+            raise OrtboostError(f"{name} must hold float32 or float64 numbers, or uint8 modes")
+
+
 def _native_value(attribute: AttributeProto) -> Any:
     match attribute.type:
         case AttributeProto.INTS:
@@ -67,6 +79,7 @@ def read_tree_node(node: NodeProto) -> _native.Reading:
     """Read and check a standard tree node. String labels are read as 0, 1, 2 and so on."""
     with _naming(node):
         _require_arity(node, inputs=1)
+        _require_types(node)
         attributes = {attribute.name: _native_value(attribute) for attribute in node.attribute}
         if labels := string_labels(node):
             attributes["classlabels_int64s"] = np.arange(len(labels), dtype=np.int64)
