@@ -131,3 +131,10 @@ def test_opset_5_has_exact_sets_and_reads_a_lone_leaf_at_its_own_index():
         12,
         14,
     ]
+
+
+def test_a_two_class_tree_that_stock_refuses_opens_in_a_session():
+    tree = (0, "LEQ", 0.5, (0, "LEQ", 0.2, 0.125, 0.0), 0.75)
+    model = model_of(classifier_node([tree], [0, 1], nodes_falsenodeids=[2, 2, 0, 0, 0]))
+    x = np.array([[0], [0.3], [1]], np.float32)
+    assert ortboost.InferenceSession(model).run(None, {"x": x})[0].tolist() == [0, 1, 1]

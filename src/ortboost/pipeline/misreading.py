@@ -9,6 +9,7 @@ import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ortboost import passes
+from ortboost._errors import OrtboostError
 from ortboost.passes import graphs
 from ortboost.passes.decisions import Decision, Outcome
 from ortboost.passes.trees import TreeDecision
@@ -49,7 +50,10 @@ def _is_misread(decision: TreeDecision) -> bool:
     ours = load_model(stock)
     passes.apply(ours, passes.Options())
     feeds = draw_samples(ours, rows=_ROWS).arrays
-    right, given = (Runner(model, repr(decision.node)).outputs(feeds) for model in (ours, stock))
+    try:
+        right, given = (Runner(model, "the first trees").outputs(feeds) for model in (ours, stock))
+    except OrtboostError:
+        return False  # What ONNX Runtime refuses, it gives no other answers for.
     return compare(right, given).rows > 0
 
 
