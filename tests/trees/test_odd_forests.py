@@ -138,3 +138,29 @@ def test_a_two_class_tree_that_stock_refuses_opens_in_a_session():
     model = model_of(classifier_node([tree], [0, 1], nodes_falsenodeids=[2, 2, 0, 0, 0]))
     x = np.array([[0], [0.3], [1]], np.float32)
     assert ortboost.InferenceSession(model).run(None, {"x": x})[0].tolist() == [0, 1, 1]
+
+
+def test_an_opset_5_ladder_is_checked_without_being_unfolded():
+    rungs = 60
+    is_leaf = [0] * (rungs - 1) + [1]
+    node = helper.make_node(
+        "TreeEnsemble",
+        ["x"],
+        ["y"],
+        domain="ai.onnx.ml",
+        n_targets=1,
+        tree_roots=[0],
+        nodes_modes=numpy_helper.from_array(np.zeros(rungs, np.uint8)),
+        nodes_featureids=[0] * rungs,
+        nodes_splits=numpy_helper.from_array(np.zeros(rungs, np.float32)),
+        nodes_truenodeids=[*range(1, rungs), 0],
+        nodes_trueleafs=is_leaf,
+        nodes_falsenodeids=[*range(1, rungs), 1],
+        nodes_falseleafs=is_leaf,
+        leaf_targetids=[0, 0],
+        leaf_weights=numpy_helper.from_array(np.array([1, 2], np.float32)),
+    )
+    x = np.array([[0], [1]], np.float32)
+    report = ortboost.optimize(model_of(node, ml_opset=5), x)
+    assert "several parents" in str(report)
+    assert ours(report.model).run(None, {"x": x})[0].tolist() == [[1], [2]]

@@ -89,9 +89,22 @@ def _decide(
         obstacle = f"a tree {reading.depth:,} deep can overflow its stack"
     elif forest.has_empty_set:
         obstacle = "an empty set can crash it"
+    elif node.op_type == "TreeEnsemble" and _shares_splits(node):
+        obstacle = "it refuses or unfolds a split with several parents"
     return TreeDecision(
         outcome, node.op_type, graphs.describe(node), detail, node, forest, obstacle
     )
+
+
+def _shares_splits(node: NodeProto) -> bool:
+    lists = {a.name: np.asarray(a.ints, np.int64) for a in node.attribute}
+    children = np.concatenate(
+        [
+            lists[f"nodes_{side}nodeids"][lists[f"nodes_{side}leafs"] == 0]
+            for side in ("true", "false")
+        ]
+    )
+    return len(np.unique(children)) < len(children)
 
 
 def _lower(
