@@ -13,6 +13,7 @@ from tree_corpus import ours, stock
 from xgboost import XGBClassifier, XGBRegressor
 
 import ortboost
+from ortboost import passes
 from ortboost.passes.tree_nodes import is_forest_node
 
 RNG = np.random.default_rng(0)
@@ -132,3 +133,9 @@ def test_a_float64_export_opens_with_its_zipmap(name, tmp_path):
         assert_predicts_like([labels, np.array([[*row.values()] for row in rows])], estimator, x)
     matrix = ours(ortboost.optimize(model, x, drop_zipmap=True).model).run(None, {"X": x})[1]
     assert matrix.dtype == np.float64
+
+
+def test_a_merged_mean_is_reported_once(tmp_path):
+    estimator = ensemble.BaggingRegressor(**SK).fit(X[:50], Y[:50])
+    decisions = passes.apply(export(estimator, X, tmp_path), passes.Options())
+    assert [d.op_type for d in decisions if d.outcome == "merged"] == ["ReduceMean"]

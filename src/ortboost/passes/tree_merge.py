@@ -5,7 +5,7 @@ ids. A Sum of such values, a Concat, or a mean or sum over a Concat, is then one
 fire across different input matrices, on forests of several trees, or on float64 values.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -54,8 +54,8 @@ class _Merger:
         self._producers = {name: node for node in graph.node for name in node.output}
         self._values: dict[str, LeafValue] = {}
 
-    def run(self) -> Iterator[Decision]:
-        replacements, freed = {}, []
+    def run(self) -> list[Decision]:
+        replacements, freed, decisions = {}, [], {}
         for index, node in enumerate(self._graph.node):
             if is_forest_node(node):
                 self._add_tree(node)
@@ -65,19 +65,22 @@ class _Merger:
                 forest = _merged(merge)
                 replacements[index] = self._lower(node, merge, forest)
                 freed += node.input
-                name = graphs.describe(node)
-                yield Decision(Outcome.MERGED, node.op_type, name, describe_size(forest))
+                name, size = graphs.describe(node), describe_size(forest)
+                decisions[node.output[0]] = Decision(Outcome.MERGED, node.op_type, name, size)
         graphs.replace_nodes(self._graph, replacements)
         if replacements:
             # Exporters leave leaf values that nothing reads, and these would keep their tree alive.
             graphs.remove_unused(self._graph, [*freed, *self._values])
+        # A Concat that only a merged mean read is gone.
+        made = {name for node in self._graph.node for name in node.output}
+        return [decision for output, decision in decisions.items() if output in made]
 
     def _constant(self, name: str) -> Array | None:
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
 
     def _add_tree(self, node: NodeProto) -> None:
         forest = stored_forest(node, self._constants)
-        if node.op_type.endswith("Double") or node.attribute or forest.is_double:
+        if node.op_type.endswith("Double") or graphs.attribute(node, "oracle") or forest.is_double:
             return
         if forest.trees > 1 or forest.score_columns > _MAX_COLUMNS:
             return
