@@ -6,7 +6,7 @@ import onnxmltools
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
-from onnxmltools.convert.common.data_types import FloatTensorType
+from onnxmltools.convert.common.data_types import FloatTensorType, Int64TensorType
 from skl2onnx import to_onnx
 from sklearn import ensemble, tree
 from tree_corpus import ours, stock
@@ -139,3 +139,12 @@ def test_a_merged_mean_is_reported_once(tmp_path):
     estimator = ensemble.BaggingRegressor(**SK).fit(X[:50], Y[:50])
     decisions = passes.apply(export(estimator, X, tmp_path), passes.Options())
     assert [d.op_type for d in decisions if d.outcome == "merged"] == ["ReduceMean"]
+
+
+def test_an_int64_regressor_that_ort_refuses_is_optimized():
+    x = (X[TRAIN] * 10).astype(np.int64)
+    estimator = LGBMRegressor(**LGB).fit(x, Y[TRAIN])
+    types = [("x", Int64TensorType([None, x.shape[1]]))]
+    report = ortboost.optimize(onnxmltools.convert_lightgbm(estimator, initial_types=types), x)
+    assert "refuses integer inputs" in str(report)
+    assert_predicts_like(ours(report.model).run(None, {"x": x}), estimator, x)

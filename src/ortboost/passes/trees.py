@@ -26,6 +26,7 @@ from ortboost.passes.zipmap import narrow_double_zipmaps
 
 # ONNX Runtime loads a tree by recursion, and overflows its stack somewhere beyond this depth.
 _STOCK_DEPTH = 2000
+_INTEGERS = (TensorProto.INT32, TensorProto.INT64)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
     narrowed = narrow_double_zipmaps(model) if has_trees else []
     editor = graphs.Editor(model)
     for graph in graphs.graphs_in(model.graph):
-        doubles = _DoubleValues(graph, narrowed)
+        types = _declared_types(graph)
+        doubles = _DoubleValues(graph, types, narrowed)
         replacements = {}
         for index, node in enumerate(graph.node):
             if not is_tree_node(node):
@@ -63,7 +65,10 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
                 double = reading.forest.is_double
             else:
                 double = doubles.is_expected(node.output[-1])
-            yield (decision := _decide(node, reading, corrections, double))
+            obstacle = _why_stock_cannot_run(node, reading, double, types.get(node.input[0]))
+            if narrowed:
+                obstacle = "it refuses a ZipMap of float64 scores"
+            yield (decision := _decide(node, reading, corrections, obstacle))
             needs_oracle = decision.outcome == Outcome.CORRECTED or decision.stock_cannot_run
             if decision.outcome != Outcome.LEFT and (needs_oracle or not for_reference):
                 replacements[index] = _lower(editor, graph, node, reading.forest, double)
@@ -73,27 +78,35 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
 
 
 def _decide(
-    node: NodeProto, reading: _native.Reading, corrections: bool, double: bool
+    node: NodeProto, reading: _native.Reading, corrections: bool, obstacle: str
 ) -> TreeDecision:
     forest = reading.forest
-    outcome, detail, obstacle = Outcome.REPLACED, describe_size(forest), ""
+    outcome, detail = Outcome.REPLACED, describe_size(forest)
     if reading.dispute:
         outcome, detail = Outcome.LEFT, reading.dispute
     elif forest.is_misread_by_ort:
         outcome = Outcome.CORRECTED
         if not corrections:
             outcome, detail = Outcome.LEFT, "a two-class form, and corrections are off"
-    if double and node.op_type != "TreeEnsemble":
-        obstacle = "it refuses float64 scores from this operator"
-    elif reading.depth > _STOCK_DEPTH:
-        obstacle = f"a tree {reading.depth:,} deep can overflow its stack"
-    elif forest.has_empty_set:
-        obstacle = "an empty set can crash it"
-    elif node.op_type == "TreeEnsemble" and _shares_splits(node):
-        obstacle = "it refuses or unfolds a split with several parents"
     return TreeDecision(
         outcome, node.op_type, graphs.describe(node), detail, node, forest, obstacle
     )
+
+
+def _why_stock_cannot_run(
+    node: NodeProto, reading: _native.Reading, double: bool, input_type: int | None
+) -> str:
+    if double and node.op_type != "TreeEnsemble":
+        return "it refuses float64 scores from this operator"
+    if input_type in _INTEGERS and node.op_type != "TreeEnsembleClassifier":
+        return "it refuses integer inputs to this operator"
+    if reading.depth > _STOCK_DEPTH:
+        return f"a tree {reading.depth:,} deep can overflow its stack"
+    if reading.forest.has_empty_set:
+        return "an empty set can crash it"
+    if node.op_type == "TreeEnsemble" and _shares_splits(node):
+        return "it refuses or unfolds a split with several parents"
+    return ""
 
 
 def _shares_splits(node: NodeProto) -> bool:
@@ -124,14 +137,21 @@ def _lower(
     return [head, *tail]
 
 
+def _declared_types(graph: GraphProto) -> dict[str, int]:
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        types[value.name] = value.type.tensor_type.elem_type
+    return types
+
+
 class _DoubleValues:
     """Finds exports that treat scores as float64, although the old operators return float32."""
 
-    def __init__(self, graph: GraphProto, meant_as_double: list[str]) -> None:
+    def __init__(
+        self, graph: GraphProto, types: dict[str, int], meant_as_double: list[str]
+    ) -> None:
         self._consumers = graphs.consumers(graph)
-        self._types = {tensor.name: tensor.data_type for tensor in graph.initializer}
-        for value in (*graph.input, *graph.value_info, *graph.output):
-            self._types[value.name] = value.type.tensor_type.elem_type
+        self._types = types
         self._known = dict.fromkeys(meant_as_double, True)
 
     def is_expected(self, name: str) -> bool:
