@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 from tree_corpus import Case
 from tree_models import model_of, regressor_node
 
@@ -59,8 +59,31 @@ def test_other_numbers_are_converted_and_a_vector_is_one_row():
             lambda: ortboost.Forest(model_of(regressor_node(post_transform="LOGISTIC"))),
             "only ONNX Runtime can run",
         ),
+        (lambda: ortboost.Forest(model_of(regressor_node(), x_type=0)), "'x' is not a tensor"),
+        (
+            lambda: ortboost.Forest(
+                model_of(helper.make_node("Identity", ["a"], ["a"]), regressor_node(source="a"))
+            ),
+            "has a cycle",
+        ),
+        (
+            lambda: ortboost.Forest(
+                model_of(regressor_node(), helper.make_node("Odd", ["y"], ["z"], domain="other"))
+            ),
+            "only InferenceSession can run the nodes after the trees",
+        ),
     ],
 )
 def test_misuse_names_the_cause(misuse, message):
     with pytest.raises(ValueError, match=message):
         misuse()
+
+
+def test_nodes_after_the_trees_may_have_branches_and_get_no_rows():
+    result = helper.make_empty_tensor_value_info("flat")
+    body = helper.make_graph([helper.make_node("Flatten", ["y"], ["flat"])], "body", [], [result])
+    choice = helper.make_node("If", ["flag"], ["z"], then_branch=body, else_branch=body)
+    flag = numpy_helper.from_array(np.array(True), "flag")
+    forest = ortboost.Forest(model_of(regressor_node(), choice, initializer=[flag]))
+    assert forest.predict([[0], [1]]).tolist() == [[1], [2]]
+    assert forest.predict(np.empty((0, 1))).shape == (0, 1)

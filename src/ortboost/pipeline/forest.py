@@ -13,6 +13,7 @@ from ortboost.passes import graphs
 from ortboost.passes.decisions import Outcome
 from ortboost.passes.tree_nodes import is_forest_node, stored_forest
 from ortboost.pipeline.model_files import ModelSource, load_model
+from ortboost.pipeline.runtime import one_line_errors
 
 Array = NDArray[Any]
 _Output = Callable[[Array], Array]
@@ -95,6 +96,7 @@ class _Compiler:
     """Turns each output of a rewritten model into a function of the input."""
 
     def __init__(self, model: ModelProto, threads: int) -> None:
+        graphs.sort_nodes(model.graph)
         self._model, self._constants = model, graphs.constants(model.graph)
         self._producers = {name: node for node in model.graph.node for name in node.output}
         inputs = [value for value in model.graph.input if value.name not in self._constants]
@@ -105,6 +107,8 @@ class _Compiler:
             raise OrtboostError(f"the model has {len(inputs)} inputs: use InferenceSession")
         self._input = inputs[0]
         tensor = self._input.type.tensor_type
+        if not tensor.elem_type:
+            raise OrtboostError(f"the input {self._input.name!r} is not a tensor")
         self.input_dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         self.input_columns: int = tensor.shape.dim[1].dim_value if len(tensor.shape.dim) > 1 else 0
 
@@ -167,7 +171,7 @@ class _Compiler:
         needed, tail = {output}, []
         for node in reversed(self._model.graph.node):
             if not needed.isdisjoint(node.output) and not is_forest_node(node):
-                needed.update(node.input)
+                needed.update(graphs.names_read(node))
                 tail.append(node)
         sources = {name: source for name, source in self._trees.items() if name in needed}
         inputs = [
@@ -176,12 +180,16 @@ class _Compiler:
         tensors = [tensor for tensor in self._model.graph.initializer if tensor.name in needed]
         result = helper.make_empty_tensor_value_info(output)
         graph = helper.make_graph(tail[::-1], "tail", inputs, [result], tensors)
-        evaluator = ReferenceEvaluator(
-            helper.make_model(graph, opset_imports=self._model.opset_import)
-        )
+        opsets, functions = self._model.opset_import, self._model.functions
+        with one_line_errors("only InferenceSession can run the nodes after the trees"):
+            evaluator = ReferenceEvaluator(
+                helper.make_model(graph, opset_imports=opsets, functions=functions)
+            )
         forests, input_name = {trees for trees, _ in sources.values()}, self._input.name
 
         def run(x: Array) -> Array:
+            if not len(x):  # The evaluator cannot reshape an empty array.
+                return run(np.zeros((1, x.shape[1]), x.dtype))[:0]
             outputs = {trees: trees(x) for trees in forests}
             feeds = {name: outputs[trees][index] for name, (trees, index) in sources.items()}
             results: Any = evaluator.run(None, feeds | {input_name: x})
