@@ -177,3 +177,10 @@ def test_data_is_taken_however_numpy_saved_it(timings, tmp_path):
     np.savez_compressed(tmp_path / "unnamed.npz", x)
     for name in ("double.npy", "unnamed.npz"):
         assert ortboost.optimize(XGB.model, tmp_path / name).check.rows == len(x)
+
+
+def test_too_few_columns_are_named_without_onnxruntimes_source_code():
+    model = model_of(regressor_node([(3, "LEQ", 0, 1.0, 2.0)]))
+    with pytest.raises(ValueError, match=r"fails on these inputs: [^/]*\b3\b") as error:
+        ortboost.optimize(model, np.zeros((5, 2)))
+    assert "::" not in str(error.value)

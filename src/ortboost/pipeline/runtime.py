@@ -17,6 +17,9 @@ from ortboost.pipeline.model_files import as_ort_input
 Feeds = Mapping[str, NDArray[Any]]
 
 _FATAL_ONLY = 4
+_STATUS = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")
+# A C++ file, line and signature, which run to hundreds of characters before the cause.
+_SOURCE_PLACE = re.compile(r"/\S+\.(?:h|cc):\d+ [^(]*\(.*?\)(?: const)?(?: \[with .*?\])? ")
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def one_line_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+        cause = _SOURCE_PLACE.sub("", _STATUS.sub("", " ".join(str(error).split())))
         raise OrtboostError(f"{doing}: {cause}") from error
 
 
