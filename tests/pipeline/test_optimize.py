@@ -184,3 +184,15 @@ def test_too_few_columns_are_named_without_onnxruntimes_source_code():
     with pytest.raises(ValueError, match=r"fails on these inputs: [^/]*\b3\b") as error:
         ortboost.optimize(model, np.zeros((5, 2)))
     assert "::" not in str(error.value)
+
+
+def test_a_damaged_array_header_names_the_file(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.zeros((5, 3)))
+    path.write_bytes(path.read_bytes().replace(b"}", b" "))
+    with pytest.raises(ValueError, match=r"x\.npy is not a \.npy or \.npz file"):
+        ortboost.optimize(XGB.model, path)
+
+
+def test_a_vector_is_one_row_of_an_input_with_no_declared_shape(timings):
+    model = model_of(regressor_node([(2, "LEQ", 0, 1.0, 2.0)]), shape=None)
+    assert ortboost.optimize(model, np.ones(3)).check.rows == 1

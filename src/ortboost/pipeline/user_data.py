@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from ortboost._errors import OrtboostError
 from ortboost.pipeline.samples import Input, Samples, model_inputs
 
 UserData = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
+
+# What NumPy lets through from a header or an archive that it cannot read.
+_DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
 def read_samples(model: ModelProto, data: UserData) -> Samples:
@@ -27,7 +31,9 @@ def read_samples(model: ModelProto, data: UserData) -> Samples:
         given = {inputs[0].name: next(iter(given.values()))}
     if missing := [i.name for i in inputs if i.name not in given]:
         found = ", ".join(map(repr, given)) if "" not in given else "one array with no name"
-        raise OrtboostError(f"the data has no array for the input {missing[0]!r}: it holds {found}")
+        raise OrtboostError(
+            f"the data has no array for the input {missing[0]!r}: it holds {found or 'none'}"
+        )
 
     arrays = {i.name: _fit(i, np.asarray(given[i.name])) for i in inputs}
     rows = {i.name: len(arrays[i.name]) for i in inputs if i.by_row}
@@ -45,7 +51,7 @@ def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
             return content
         with content:
             return dict(content)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         if "Object arrays" in str(error):
             cause = "holds pickled objects: save numbers as floats, and text with astype(str)"
         else:
@@ -56,7 +62,8 @@ def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
 def _fit(target: Input, array: NDArray[Any]) -> NDArray[Any]:
     array = _convert(target, array)
     if target.shape is None:
-        return array
+        # Trees take a vector as one row.
+        return np.atleast_2d(array) if target.by_row else array
     if target.by_row and array.ndim == 1 and len(target.shape) == 2:
         array = array[:, None] if target.shape[1] == 1 else array[None]
     sizes = list(zip(target.shape, array.shape, strict=False))[target.by_row :]
