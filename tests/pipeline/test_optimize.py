@@ -140,8 +140,12 @@ def test_drawn_rows_reach_thresholds_behind_preprocessing():
         (b"", "is empty"),
         (b"a,b\n1,2\n", "is not an ONNX model"),
         (XGB.model.read_bytes()[:999], "is cut short"),
+        (
+            model_of(regressor_node()).SerializeToString().replace(b"\5trees", b"\5tr\xe9es"),
+            "UTF-8",
+        ),
     ],
-    ids=["missing", "empty", "text", "cut"],
+    ids=["missing", "empty", "text", "cut", "name"],
 )
 def test_a_bad_model_file_is_one_line_and_the_output_stays(content, message, run_main, tmp_path):
     if content is not None:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from ortboost._errors import OrtboostError
 from ortboost._files import replacing
@@ -39,6 +39,9 @@ def parse_model(content: bytes, path: Path | None = None) -> ModelProto:
     # Protobuf accepts a file that is cut between two fields. The opsets come after the graph.
     if not (model.ir_version and model.HasField("graph") and model.opset_import):
         raise OrtboostError(f"{name} is not an ONNX model, or is cut short")
+    # Protobuf hands over as bytes a name that is not UTF-8, and refuses to write it again.
+    if any(isinstance(text, bytes) for text in _names(model.graph)):
+        raise OrtboostError(f"{name} is damaged: it has a name that is not UTF-8")
     if path:
         try:
             onnx.load_external_data_for_model(model, str(path.parent))
@@ -73,6 +76,12 @@ def stored_size(model: ModelProto) -> int:
         if isinstance(stored, bytes):
             return len(stored)
         return sum(file.stat().st_size for file in Path(stored).parent.iterdir())
+
+
+def _names(graph: GraphProto) -> Iterator[str | bytes]:
+    yield from (value.name for value in (*graph.input, *graph.output))
+    for node in graph.node:
+        yield from (node.name, *node.input, *node.output)
 
 
 def _copy(model: ModelProto) -> ModelProto:
