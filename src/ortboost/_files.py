@@ -10,9 +10,13 @@ from ortboost._errors import OrtboostError
 
 
 def require_writable(path: Path) -> None:
-    """Refuse a path in a missing folder. Commands ask before their long work starts."""
+    """Refuse a path that cannot be replaced. Commands ask before their long work starts."""
     if not path.parent.is_dir():
         raise OrtboostError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path.parent, os.W_OK):
+        raise OrtboostError(f"cannot write {path}: the folder {path.parent} is read-only")
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise OrtboostError(f"cannot write {path}: a file would replace this device or pipe")
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import numpy as np
@@ -200,3 +201,10 @@ def test_a_damaged_array_header_names_the_file(tmp_path):
 def test_a_vector_is_one_row_of_an_input_with_no_declared_shape(timings):
     model = model_of(regressor_node([(2, "LEQ", 0, 1.0, 2.0)]), shape=None)
     assert ortboost.optimize(model, np.ones(3)).check.rows == 1
+
+
+def test_an_output_that_is_a_pipe_or_a_folder_is_refused_and_stays(run_main, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "device or pipe" in run_main("restore", XGB.model, "-o", pipe)[0]
+    assert pipe.is_fifo()
+    assert run_main("optimize", XGB.model, "-o", tmp_path)[0] == 2

@@ -22,7 +22,8 @@ from ortboost.cli._shared import (
 )
 
 _Output = Annotated[
-    Path, typer.Option("--output", "-o", help="The file to write.", show_default=False)
+    Path,
+    typer.Option("--output", "-o", help="The file to write.", dir_okay=False, show_default=False),
 ]
 
 _HOW_TO_OPEN = """\
