@@ -16,7 +16,9 @@ struct Shape : std::vector<int64_t> {
 
   // Only for the shape of a tensor that exists, whose size cannot overflow.
   size_t ElementCount() const {
-    return std::accumulate(begin(), end(), size_t{1}, std::multiplies<>());
+    size_t count = 1;
+    for (const int64_t size : *this) count *= size;
+    return count;
   }
 
   friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {

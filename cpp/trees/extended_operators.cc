@@ -57,7 +57,9 @@ void RequireWholeTrees(const SpeltOut& node) {
           " entries, but nodes_treeids has ", trees.size());
   for (size_t root = 0, end = 0; root < trees.size(); root = end) {
     std::unordered_map<int64_t, size_t> unreached;
-    while (++end < trees.size() && trees[end] == trees[root]) unreached[ids[end]] = end;
+    for (end = root + 1; end < trees.size() && trees[end] == trees[root]; ++end) {
+      unreached[ids[end]] = end;
+    }
     for (std::vector<size_t> open = {root}; !open.empty();) {
       const size_t parent = open.back();
       open.pop_back();
