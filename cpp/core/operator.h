@@ -112,6 +112,8 @@ struct Operator {
   //
   // ONNX Runtime shows an unknown rank as a scalar, so this is not called when any input has no
   // dimensions. Throwing Error gives no shapes, and leaves the report to the kernel.
+  //
+  // Give none with an optional input: ONNX Runtime 1.18 then crashes on a node that names it "".
   ShapeRule infer_shapes = nullptr;
   // Optional: the kernel for CUDAExecutionProvider.
   std::function<std::unique_ptr<CudaKernel>(const NodeInfo&)> create_cuda = nullptr;

@@ -54,13 +54,11 @@ Operator TransposeCast(const char* name, DType from, DType to) {
 
 void AddOperators(std::vector<Operator>& operators) {
   for (const DType type : kFloatTypes) {
-    operators.push_back(
-        {"Rotary",
-         FusedDomains(),
-         {{type}, {DType::kInt64, Parameter::kOptional}},
-         {{type}},
-         CreateKernel<RotaryKernel>,
-         [](auto inputs, const NumericAttributes&) { return std::vector(1, inputs[0]); }});
+    operators.push_back({"Rotary",
+                         FusedDomains(),
+                         {{type}, {DType::kInt64, Parameter::kOptional}},
+                         {{type}},
+                         CreateKernel<RotaryKernel>});
     operators.push_back({"TriMatrix",
                          FusedDomains(),
                          {{DType::kInt64}, {type}},

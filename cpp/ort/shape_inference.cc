@@ -75,14 +75,13 @@ void WriteShape(const OrtApi& api, OrtShapeInferContext* context, size_t index, 
   Check(api, api.SetTensorElementType(info, static_cast<ONNXTensorElementDataType>(type)));
   Check(api, api.SetDimensions(info, sizes.data(), sizes.size()));
   Check(api, api.SetSymbolicDimensions(info, names.data(), names.size()));
-  // Fails when the node has fewer outputs than it should, which the kernel reports.
-  Succeeded(api, api.ShapeInferContext_SetOutputTypeShape(context, index, info));
+  Check(api, api.ShapeInferContext_SetOutputTypeShape(context, index, info));
 }
 
 // ONNX Runtime calls one registration of a name for all of its types. So an output that is
 // declared with an input's type takes the type that this input has at the node.
 DType OutputType(const Operator& definition, size_t index, std::span<const DType> input_types) {
-  const DType declared = definition.outputs[std::min(index, definition.outputs.size() - 1)].type;
+  const DType declared = definition.outputs[index].type;
   for (size_t i = 0; i < std::min(input_types.size(), definition.inputs.size()); ++i) {
     if (definition.inputs[i].type == declared) return input_types[i];
   }
@@ -110,7 +109,9 @@ void SetOutputShapes(const OrtApi& api, const Operator& definition, OrtShapeInfe
   } catch (const Error&) {
     return;
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
+  // The API neither tells how many outputs the node has nor checks an index against that. Of
+  // variadic outputs, only the first is sure to exist.
+  for (size_t i = 0; i < std::min(outputs.size(), definition.outputs.size()); ++i) {
     // The API would record a dimension with neither size nor name as the size -1.
     if (std::ranges::all_of(outputs[i], &Dimension::IsKnown)) {
       WriteShape(api, context, i, OutputType(definition, i, types), outputs[i]);

@@ -142,7 +142,9 @@ def test_transpose_and_cast(suffix, rng, rows, columns):
 def scatter_updates(rng, shape, type_name, reduction):
     updates = operand(rng, shape, type_name)
     # ONNX does not say what these reductions make of a NaN, and ONNX Runtime's releases differ.
-    return np.where(np.isnan(updates), 2, updates) if reduction in ("min", "max") else updates
+    if reduction in ("min", "max"):
+        updates[np.isnan(updates)] = 2
+    return updates
 
 
 @pytest.mark.parametrize("reduction", ["add", "mul", "min", "max", "none"])

@@ -33,9 +33,9 @@ APPROXIMATIONS = {
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 5e-7, 1e-37),
     "Erf": (np.vectorize(math.erf), 5e-7, 2e-45),
 }
-# Left out: what these make of NaN differs among ONNX Runtime's releases. They have their own test.
-SELECTIONS = {"Min", "Max", "Relu", "Clip"}
-EXACT = sorted(set(PRIMITIVES) - set(APPROXIMATIONS) - SELECTIONS - {"Input", "Constant"})
+# ONNX Runtime's releases differ on these, in NaN or in the last bit, so NumPy is their oracle.
+UNSETTLED = {"Min", "Max", "Relu", "Clip", "Sqrt"}
+EXACT = sorted(set(PRIMITIVES) - set(APPROXIMATIONS) - UNSETTLED - {"Input", "Constant"})
 SPECIAL = np.float32([0, -0.0, 1, -1, 2, -3, 0.5, 1e-45, 3e38, -3e38, np.inf, -np.inf, np.nan])
 
 
@@ -95,6 +95,12 @@ def test_selections_keep_nan():
     assert_same([apply("Relu", y)], [np.maximum(y, 0)])
     for low, high in [(-1, 1.5), (2, -2), (-np.inf, 0)]:
         assert_same([apply("Clip", y, constants=(low, high))], [np.clip(y, low, high)])
+
+
+@np.errstate(invalid="ignore")
+def test_square_roots_are_correctly_rounded():
+    x = random_floats(np.random.default_rng(0), 500)
+    assert_same([apply("Sqrt", x)], [np.sqrt(x)])
 
 
 @pytest.mark.parametrize("op", APPROXIMATIONS)
