@@ -59,6 +59,26 @@ def test_trees_in_nested_functions_with_the_callers_attributes():
     assert_replaced_and_right(model, {"x": X}, [[112], [114]])
 
 
+@pytest.mark.parametrize(("given", "base"), [({}, 10), ({"base_values": [20.0]}, 20)])
+@pytest.mark.parametrize("called", ["Inner", "Outer"])
+def test_a_functions_default_attributes_reach_its_trees(called, given, base):
+    model = model_of(helper.make_node(called, ["x"], ["y"], domain="local", **given))
+    model.opset_import.append(helper.make_opsetid("local", 1))
+    bodies = {
+        "Inner": regressor_node(),
+        "Outer": helper.make_node("Inner", ["x"], ["y"], domain="local"),
+    }
+    for name, node in bodies.items():
+        node.attribute.append(helper.make_attribute_ref("base_values", onnx.AttributeProto.FLOATS))
+        function = helper.make_function("local", name, ["x"], ["y"], [node], model.opset_import)
+        model.functions.append(function)
+    model.functions[0].attribute_proto.append(helper.make_attribute("base_values", [10.0]))
+    model.functions[1].attribute.append("base_values")
+    expected = [[base + 1], [base + 2]]
+    assert stock(model).run(None, {"x": X})[0].tolist() == expected
+    assert_replaced_and_right(model, {"x": X}, expected)
+
+
 def with_a_weight():
     weight = numpy_helper.from_array(np.full((1, 500), 3, np.float32), "w")
     return model_of(

@@ -137,8 +137,26 @@ def inline_functions(model: ModelProto, is_chosen: Callable[[FunctionProto], boo
     for entry in (entry for function in chosen for entry in function.opset_import):
         if not opset(model, entry.domain):
             model.opset_import.append(entry)
-    if names := [(function.domain, function.name) for function in chosen]:
-        model.CopyFrom(onnx.inliner.inline_selected_functions(model, names))
+    pending = {(function.domain, function.name) for function in chosen}
+    while pending:
+        functions = [f for f in model.functions if (f.domain, f.name) in pending]
+        names = pending
+        if any(function.attribute_proto for function in functions):
+            # Callers go first, since they decide which attributes a call lacks.
+            called = {(n.domain, n.op_type) for f in functions for n in nodes_in(f.node)}
+            names = pending - called or pending
+            _pass_defaults(model, [f for f in functions if (f.domain, f.name) in names])
+        model.CopyFrom(onnx.inliner.inline_selected_functions(model, sorted(names)))
+        pending = pending - names
+
+
+def _pass_defaults(model: ModelProto, functions: Iterable[FunctionProto]) -> None:
+    """Write default attributes into the calls, because ONNX's inliner drops them."""
+    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in functions}
+    for node in nodes_in(n for body in (model.graph, *model.functions) for n in body.node):
+        given = {attribute.name for attribute in node.attribute}
+        offered = defaults.get((node.domain, node.op_type, node.overload), ())
+        node.attribute.extend(default for default in offered if default.name not in given)
 
 
 def inline_functions_with(model: ModelProto, is_wanted: Callable[[NodeProto], bool]) -> None:
