@@ -122,3 +122,17 @@ def test_a_merged_trees_value_stays_for_its_other_readers():
     nodes[1].name = "other"
     tail = [helper.make_node("Sum", ["a", "b"], ["s"]), helper.make_node("Mul", ["s", "a"], ["y"])]
     assert_replaced_and_right(model_of(*nodes, *tail), {"x": X}, [[2], [8]])
+
+
+def test_summed_opset_5_trees_with_several_targets_can_be_restored():
+    lists = {"tree_roots": [0], "nodes_featureids": [0], "leaf_targetids": [0, 1]}
+    lists |= {"nodes_truenodeids": [0], "nodes_falsenodeids": [1]}
+    lists |= {"nodes_trueleafs": [1], "nodes_falseleafs": [1]}
+    tensors = {"nodes_modes": np.uint8([0]), "nodes_splits": X[0], "leaf_weights": X.ravel() + 1}
+    attributes = lists | {name: numpy_helper.from_array(a) for name, a in tensors.items()}
+    nodes = [
+        helper.make_node("TreeEnsemble", ["x"], [y], domain="ai.onnx.ml", n_targets=2, **attributes)
+        for y in "ab"
+    ]
+    model = model_of(*nodes, helper.make_node("Sum", ["a", "b"], ["y"]), ml_opset=5)
+    assert_replaced_and_right(model, {"x": X}, [[2, 0], [0, 4]])

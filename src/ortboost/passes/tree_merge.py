@@ -53,6 +53,8 @@ class _Merger:
         self._constants = graphs.constants(graph)
         self._producers = {name: node for node in graph.node for name in node.output}
         self._values: dict[str, LeafValue] = {}
+        # A merged forest must be restorable, and a leaf of ai.onnx.ml 5 has only one weight.
+        self._has_wide_leaves = graphs.opset(editor.model, graphs.ML_DOMAIN) < 5
 
     def run(self) -> list[Decision]:
         replacements, freed, decisions = {}, [], {}
@@ -119,6 +121,7 @@ class _Merger:
             and member.is_row_major
             and not member.is_shape
             and member.table.dtype == np.float32
+            and (self._has_wide_leaves or prod(member.shape) == -1)
             and (member.source, member.shape) == (members[0].source, members[0].shape)
             for member in members
         )
