@@ -9,6 +9,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from onnxmltools.convert.common.data_types import FloatTensorType, Int64TensorType
 from skl2onnx import to_onnx
 from sklearn import ensemble, tree
+from sklearn.multioutput import MultiOutputClassifier
 from tree_corpus import ours, stock
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -148,3 +149,11 @@ def test_an_int64_regressor_that_ort_refuses_is_optimized():
     report = ortboost.optimize(onnxmltools.convert_lightgbm(estimator, initial_types=types), x)
     assert "refuses integer inputs" in str(report)
     assert_predicts_like(ours(report.model).run(None, {"x": x}), estimator, x)
+
+
+def test_forest_gives_a_list_of_scores_for_several_outputs():
+    estimator = MultiOutputClassifier(tree.DecisionTreeClassifier(max_depth=3))
+    estimator.fit(X, np.c_[TWO, THREE])
+    forest = ortboost.Forest(to_onnx(estimator, X[:1], options={"zipmap": False}))
+    for actual, expected in zip(forest.predict_proba(X), estimator.predict_proba(X), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-6)

@@ -52,7 +52,10 @@ class Forest:
         return self._outputs[0](self._matrix(x))
 
     def predict_proba(self, x: ArrayLike) -> Array:
-        """Return a classifier's second output: its scores `[rows, classes]`."""
+        """Return a classifier's second output: its scores `[rows, classes]`.
+
+        As in scikit-learn, a `MultiOutputClassifier` gives a list of these.
+        """
         if len(self._outputs) < 2:
             raise OrtboostError("this model has one output, which `predict` returns")
         return self._outputs[1](self._matrix(x))
@@ -193,6 +196,7 @@ class _Compiler:
             outputs = {trees: trees(x) for trees in forests}
             feeds = {name: outputs[trees][index] for name, (trees, index) in sources.items()}
             results: Any = evaluator.run(None, feeds | {input_name: x})
-            return np.asarray(results[0])
+            value: Array = results[0]
+            return value
 
         return run
