@@ -4,7 +4,6 @@ Each trial works in the current folder, which holds `rows`, and writes what it s
 """
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -55,8 +54,7 @@ def use_a_cluster():
 
         address = ray.get_runtime_context().gcs_address
         command = [*PREDICT, "rows", "-orefused", "--address", address, "--workers=1"]
-        environment = os.environ | {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}
-        refused = subprocess.run(command, capture_output=True, text=True, env=environment)
+        refused = subprocess.run(command, capture_output=True, text=True)
         exec(Path("recipe.py").read_text(), {})
     return {"status": refused.returncode, "error": refused.stderr}
 

@@ -7,8 +7,9 @@ is named after it, so no features cross the network and a piece that Ray retries
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,8 @@ def connected(address: str | None, cores: int) -> Iterator[None]:
                 ray.init(address, **_QUIET)
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         ray.data.DataContext.get_current().enable_progress_bars = False
-        yield
+        with redirect_stdout(sys.stderr):  # Ray prints when a worker dies.
+            yield
     finally:
         ray.shutdown()
 
