@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,24 +51,21 @@ def connected(address: str | None, cores: int) -> Iterator[None]:
         import ray
         import ray.data
 
-    try:
+    # Ray prints when a worker dies, which would spoil a JSON report.
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
+        stack.callback(ray.shutdown)
         if address is None:
             # With the dashboard and usage reports both off, Ray still starts their process, which
             # asks the clouds' metadata services where it is. No option prevents that.
-            with (
-                one_line_errors("cannot start Ray"),
-                mock.patch("ray._private.node.Node.start_api_server"),
-            ):
+            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+            with one_line_errors("cannot start Ray"):
                 ray.init("local", num_cpus=cores, num_gpus=0, include_dashboard=False, **_QUIET)
         else:
             with one_line_errors(f"cannot reach Ray at {address}"):
                 ray.init(address, **_QUIET)
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         ray.data.DataContext.get_current().enable_progress_bars = False
-        with redirect_stdout(sys.stderr):  # Ray prints when a worker dies.
-            yield
-    finally:
-        ray.shutdown()
+        yield
 
 
 def share_cores(threads: int | None, workers: int | None) -> tuple[int, int]:
@@ -102,7 +99,7 @@ def run_on_ray(
         numbers = ray.data.from_items(list(range(len(pieces))), override_num_blocks=len(pieces))
         reports = numbers.map_batches(
             _Worker,
-            fn_constructor_args=(ray.put((job, pieces)), folder.absolute()),
+            fn_constructor_args=(job, pieces, folder.absolute()),
             compute=ray.data.ActorPoolStrategy(size=min(workers, len(pieces))),
             batch_size=None,
             num_cpus=threads,
@@ -130,11 +127,10 @@ def _part(folder: Path, number: int) -> Path:
 
 
 class _Worker:
-    def __init__(self, work: Any, folder: Path) -> None:
+    def __init__(self, job: Job, pieces: list[ParquetRows], folder: Path) -> None:
         import ray
 
-        self._job, self._pieces = ray.get(work)
-        self._folder = folder
+        self._job, self._pieces, self._folder = job, pieces, folder
         pa.set_cpu_count(int(ray.get_runtime_context().get_assigned_resources()["CPU"]))
 
     def __call__(self, numbers: dict[str, Any]) -> dict[str, list[Any]]:
