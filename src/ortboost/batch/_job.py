@@ -42,9 +42,9 @@ class Job:
             threads=threads,
             corrections=corrections,
         )
-        sample = next(selection.batches(first), (0, pa.RecordBatch.from_pylist([], first.schema)))
+        _, sample = next(selection.batches(first), None) or (0, first.schema.empty_table())
         with naming(first.path):
-            return cls(selection, scorer, scorer(sample[1][:1]).schema)
+            return cls(selection, scorer, scorer(sample[:1]).schema)
 
     def score(self, path: Path, first_row: int, batch: pa.RecordBatch) -> pa.RecordBatch:
         with naming(path, first_row):

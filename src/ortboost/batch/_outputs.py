@@ -51,7 +51,15 @@ def to_columns(name: str, values: NDArray[Any], classes: Classes) -> Iterator[tu
     if values.dtype.kind not in "biuO" and values.itemsize < 4:
         values = values.astype(np.float32)
     for suffix, column in zip(suffixes, _flat(values).T, strict=True):
-        yield name + suffix, pa.array(column, pa.string() if values.dtype == object else None)
+        yield name + suffix, _to_arrow(column)
+
+
+def _to_arrow(column: NDArray[Any]) -> pa.Array:
+    if column.dtype.kind not in "iuf":
+        return pa.array(column, pa.string() if column.dtype == object else None)
+    # `pa.array` would import pandas, which takes as long as scoring half a million rows.
+    data = pa.py_buffer(np.ascontiguousarray(column))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, data])
 
 
 def _flat(values: NDArray[Any]) -> NDArray[Any]:

@@ -14,6 +14,8 @@ from ortboost.batch._columns import BY_NAME_ONLY, find_column
 
 # With a buffer and no reading ahead, Arrow holds a page of each column, not a whole row group.
 _BUFFER_BYTES = 1 << 16
+# Decoding columns on several threads takes twice the processor time.
+_CORES_FED_BY_ONE_READER = 4
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -37,8 +39,9 @@ class ParquetRows:
             dict.fromkeys(self.schema.names[find_column(self.schema.names, n)] for n in names)
         )
         stored = [name for name in names if name not in self.partition]
+        in_parallel = pa.cpu_count() > _CORES_FED_BY_ONE_READER
         with _opened(self.path) as file:
-            for batch in file.iter_batches(rows, list(self.group_rows), stored):
+            for batch in file.iter_batches(rows, list(self.group_rows), stored, in_parallel):
                 for key, value in self.partition.items():
                     batch = batch.append_column(key, pa.repeat(pa.scalar(value, "str"), len(batch)))
                 yield batch
