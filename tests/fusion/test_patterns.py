@@ -8,8 +8,9 @@ pytestmark = pytest.mark.oldest_ort
 
 INTEGERS = """int64[1] i0 = {0}, int64[1] i2 = {2}, int64[1] i3 = {3}, int64[1] i4 = {4},
     int64[1] last = {-1}, int64[1] end = {9223372036854775807}, int64[2] even = {4, 4},
-    int64[2] uneven = {3, 5}, int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 minus = {-1},
-    int64[2] column = {-1, 1}, float low = {-1.5}, float nought = {0}, float high = {7}"""
+    int64[2] uneven = {3, 5}, int64 zero = {0}, int64 one = {1}, int64 two = {2},
+    int64 minus = {-1}, int64[2] column = {-1, 1},
+    float low = {-1.5}, float nought = {0}, float high = {7}"""
 RIGHT = "n = Neg(b)  y = Concat<axis = -1>(n, a)"
 HALF_OF_SHAPE = "s = Shape(x)  w = Gather(s, minus)  d = Div(w, two)  h = Unsqueeze(d, i0)"
 

@@ -93,7 +93,8 @@ def test_powers(exponent):
 
 def test_casts_round_inside_a_region():
     model = parse("""g (float[99] x, float16[99] h) => (float[99] y) {
-        n = Cast<to = 10>(x)  w = Cast<to = 1>(n)  v = CastLike(h, x)  d = Sub(x, w)  y = Mul(d, v) }""")
+        n = Cast<to = 10>(x)  w = Cast<to = 1>(n)  v = CastLike(h, x)
+        d = Sub(x, w)  y = Mul(d, v) }""")
     assert fused_op_types(model) == ["Elementwise"]
     x, h = np.linspace(0, 9, 99, dtype=np.float32), np.ones(99, np.float16)
     (y,) = ortboost.InferenceSession(model, fuse=True).run(None, {"x": x, "h": h})
@@ -170,6 +171,7 @@ def test_shapes_stay_known_after_our_node():
         "g (float[9] x, float low) => (float[9] y) { a = Neg(x)  y = Clip(a, low) }",
         "g (float[9] x, int32[9] e) => (float[9] y) { a = Abs(x)  y = Pow(a, e) }",
         "g (float[9] x) => (float[2] y) <float[2] c = {1, 2}> { a = Neg(c)  y = Abs(a) }",
+        "g (float[9] x) => (float[9] y) { a = Neg(x)  b = Pow(a)  y = Concat(a, b) }",
         "g (float[9] x) => (float[9] y) { a = other.Neg(x)  y = other.Abs(a) }",
         "g (float[9] x) => (int64[1] y) { u = other.F(x)  a = Neg(u)  b = Abs(a)  y = Shape(b) }",
     ],

@@ -14,8 +14,8 @@ import ortboost
 pytestmark = pytest.mark.oldest_ort
 
 NUMBERS = """float half = {0.5}, float one = {1}, float two = {2}, float three = {3},
-    float root = {1.4142135}, float tiny = {0.00001}, float cubic = {0.044715}, float scale = {0.7978845},
-    float six = {6}, float zero = {0}, uint8 point = {128}"""
+    float root = {1.4142135}, float tiny = {0.00001}, float cubic = {0.044715},
+    float scale = {0.7978845}, float six = {6}, float zero = {0}, uint8 point = {128}"""
 WEIGHTS = {"w": (16, 16), "b": (16,), "k": (16, 16, 3, 3), "k1": (16, 16, 3), "c": (16, 1, 1)}
 ERF = "d = Div(p, root)  e = Erf(d)  g = Add(e, one)"
 SPREAD = "q = Pow(d, two)  v = ReduceMean<axes = [-1]>(q)  e = Add(v, tiny)  s = Sqrt(e)"

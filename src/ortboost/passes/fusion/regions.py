@@ -133,29 +133,35 @@ class _Grouping:
         return source.output not in self._statistics or reader.output in self._statistics
 
 
+def _escapes(view: View, node: Node, inside: set[Node]) -> bool:
+    return view.is_output(node.output) or not inside.issuperset(view.readers(node.output))
+
+
 def _results(view: View, run: Sequence[Node]) -> list[str]:
     """The values that are needed outside a run of nodes."""
     inside = set(run)
-    return [
-        node.output
-        for node in run
-        if view.is_output(node.output) or not inside.issuperset(view.readers(node.output))
-    ]
+    return [node.output for node in run if _escapes(view, node, inside)]
 
 
-def _escaping_booleans(view: View, region: Sequence[Node]) -> list[Node]:
-    results = set(_results(view, region))
-    return [n for n in region if n.output in results and view.type(n.output) == TensorProto.BOOL]
+def _escaping_booleans(view: View, region: Sequence[Node]) -> set[Node]:
+    inside = set(region)
+    for node in reversed(region):
+        if view.type(node.output) == TensorProto.BOOL and _escapes(view, node, inside):
+            inside.remove(node)
+    return set(region) - inside
 
 
 def _runs(view: View, region: list[Node]) -> Iterator[list[Node]]:
     """Cut a region, in order, into the longest runs that one node can hold."""
+    needed = set(_results(view, region))
     start = 0
     while start < len(region):
-        translation, end = Translation(view), start
-        while end < min(len(region), start + MAX_STEPS):
-            translation.add(region[end])
-            if len(translation.builder.steps) > MAX_STEPS or len(translation.inputs) > MAX_INPUTS:
+        translation, end, outputs = Translation(view), start, 0
+        for node in region[start : start + MAX_STEPS]:
+            translation.add(node)
+            outputs += node.output in needed
+            steps, inputs = len(translation.builder.steps), len(translation.inputs)
+            if steps > MAX_STEPS or inputs > MAX_INPUTS or outputs > MAX_OUTPUTS:
                 break
             end += 1
         while end > start and not _can_give(view, _results(view, region[start:end])):

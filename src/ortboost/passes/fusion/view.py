@@ -5,10 +5,12 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
@@ -62,7 +64,7 @@ class View:
         self, model: ModelProto, graph: GraphProto, facts: Mapping[str, Fact], outer: "View | None"
     ) -> None:
         self.opset = graphs.opset(model, "")
-        self.nodes = [_node(index, proto) for index, proto in enumerate(graph.node)]
+        self.nodes = [_node(index, proto, self.opset) for index, proto in enumerate(graph.node)]
         self._outputs = {value.name for value in graph.output}
         self._producers = {name: node for node in self.nodes for name in node.proto.output if name}
         self._readers: dict[str, list[Node]] = defaultdict(list)
@@ -150,7 +152,7 @@ class View:
 
     def _evaluate(self, node: Node) -> NDArray[Any] | None:
         """Follow the ways in which exporters spell a number, such as `x.shape[-1] // 2`."""
-        if node.op == "Constant":
+        if node.op == "Constant" and node.proto.attribute:
             value = helper.get_attribute_value(attribute := node.proto.attribute[0])
             if attribute.name.startswith(("value_int", "value_float")):
                 return np.array(value, np.int64 if "int" in attribute.name else np.float32)
@@ -179,6 +181,24 @@ class View:
         return shape[node.attribute("start") : node.attribute("end")] if shape else ()
 
 
-def _node(index: int, proto: NodeProto) -> Node:
+def _node(index: int, proto: NodeProto, opset: int) -> Node:
     op = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
+    if not _is_well_formed(proto, _schema(op, opset)):
+        op = f"invalid.{op}"  # No fusion looks at it, and ONNX Runtime will say what is wrong.
     return Node(index, op, list(proto.input), proto.output[0] if proto.output else "", proto)
+
+
+@cache
+def _schema(op: str, opset: int) -> onnx.defs.OpSchema | None:
+    return onnx.defs.get_schema(op, opset) if onnx.defs.has(op, opset) else None
+
+
+def _is_well_formed(node: NodeProto, schema: onnx.defs.OpSchema | None) -> bool:
+    if schema is None:
+        return True
+    given = {attribute.name for attribute in node.attribute}
+    return (
+        schema.min_input <= len(node.input) <= schema.max_input
+        and schema.min_output <= len(node.output) <= schema.max_output
+        and all(name in given for name, a in schema.attributes.items() if a.required)
+    )
