@@ -59,5 +59,6 @@ def check(model, feeds=None, tolerance=0, evaluate=True):
         if not tolerance:
             assert_same(found, expected)
         for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
     return op_types(fused)

@@ -85,6 +85,7 @@ def test_a_slower_family_is_dropped_and_the_others_stay(network, costs):
 def test_the_original_is_kept_if_every_family_is_slower(network, costs):
     costs.update(Rotary=9, Elementwise=9)
     report = ortboost.optimize(network)
+    assert "tried on    random inputs (x [1, 64, 8])" in str(report)
     assert (report.status, report.model) == ("nothing to gain", network)
 
 

@@ -93,7 +93,7 @@ def optimize(
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)
     if not _changes(decisions):
-        return replace(report, check=None)
+        return report
 
     if verdict.families:
         fusion.fuse(rewritten, provider, verdict.families)

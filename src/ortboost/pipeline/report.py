@@ -110,6 +110,9 @@ class Report:
             inputs = "random inputs" if check.drawn else "your data"
             shapes = (f"{name} {list(shape)}" for name, shape in check.shapes.items())
             inputs += f" ({', '.join(shapes)})" if len(check.shapes) <= _LISTED_NODES else ""
+        if not self.measurements and self.status == Status.NOTHING_TO_GAIN:
+            yield "tried on", inputs
+            return
         yield "checked", f"{inputs}: largest difference {check.difference.largest:.2g}"
         stock = f"ONNX Runtime {onnxruntime.__version__}"
         if check.rows_corrected:
@@ -129,6 +132,9 @@ class Report:
         if self.status == Status.ANSWERS_DIFFER and self.check:
             rows, output = self.check.difference.rows, self.check.difference.output
             yield f"The answers differ in {rows:,} row{'s' * (rows > 1)}, first in {output!r}."
+        elif self.check and not self.measurements:
+            advice = " Real inputs, given with --data, may show a gain." * self.check.drawn
+            yield f"Nothing to gain: no fusion passed its trial.{advice}"
         elif self.status == Status.NOTHING_TO_GAIN:
             reason = "the rewritten model is no faster" if self.check else "no node can be replaced"
             yield f"Nothing to gain: {reason}."
