@@ -37,6 +37,15 @@ def test_trees_in_both_branches_of_an_if(flag, expected):
     assert ortboost.optimize(model).check.difference.rows == 0
 
 
+def test_trees_in_a_scan_whose_output_shape_must_be_inferred():
+    rows, result = map(helper.make_empty_tensor_value_info, ("rows", "scores"))
+    body = helper.make_graph(
+        [regressor_node(source="rows", output="scores")], "b", [rows], [result]
+    )
+    scan = helper.make_node("Scan", ["x"], ["y"], body=body, num_scan_inputs=1)
+    assert_replaced_and_right(model_of(scan, shape=(None, None, 1)), {"x": X[None]}, [[[1], [2]]])
+
+
 def test_trees_in_nested_functions_with_the_callers_attributes():
     trees = regressor_node()
     trees.attribute.append(helper.make_attribute_ref("base_values", onnx.AttributeProto.FLOATS))

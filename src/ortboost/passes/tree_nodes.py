@@ -50,10 +50,11 @@ def _require_arity(node: NodeProto, inputs: int) -> None:
 def _require_types(node: NodeProto) -> None:
     """The readers would take an attribute of another type as absent, and answer without it."""
     declared = defs.get_schema(node.op_type, ML_DOMAIN).attributes
+    type_name = AttributeProto.AttributeType.Name
     for attribute in node.attribute:
-        name, found = attribute.name, AttributeProto.AttributeType.Name(attribute.type)
-        if name in declared and found != declared[name].type.name:
-            raise OrtboostError(f"{name} must be of type {declared[name].type.name}, not {found}")
+        name, found = attribute.name, type_name(attribute.type)
+        if name in declared and found != (expected := type_name(int(declared[name].type))):
+            raise OrtboostError(f"{name} must be of type {expected}, not {found}")
         if found == "TENSOR" and attribute.t.data_type not in _TENSOR_TYPES:
             raise OrtboostError(f"{name} must hold float32 or float64 numbers, or uint8 modes")
 
@@ -131,7 +132,15 @@ def make_forest_node(
         graph, f"{outputs[-1]}.forest", np.frombuffer(forest.encode(), np.uint8)
     )
     op_type = ("ForestClassifier" if forest.labels else "ForestRegressor") + "Double" * double
-    return helper.make_node(op_type, [source, stored], outputs, name=name or None, domain=DOMAIN)
+    # The attribute is for shape inference, to which ONNX Runtime shows no initializer.
+    return helper.make_node(
+        op_type,
+        [source, stored],
+        outputs,
+        name=name or None,
+        domain=DOMAIN,
+        score_columns=forest.score_columns,
+    )
 
 
 def predict(
