@@ -109,6 +109,7 @@ BAD_FILES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*empty cells")
 @pytest.mark.parametrize("message", BAD_FILES)
 def test_a_bad_file_is_named_with_the_cause_and_nothing_is_written(predict, message):
     with pytest.raises(ValueError, match=rf"^rows\.csv: .*{message}[^\n]*$"):

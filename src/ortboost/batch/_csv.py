@@ -152,9 +152,10 @@ def _sniff(database: duckdb.DuckDBPyConnection, pattern: str, header: bool | Non
 
 def _check_and_count(database: duckdb.DuckDBPyConnection, dialect: _Dialect, path: Path) -> int:
     """Return the rows up to the last that has a value: spreadsheets leave empty ones below."""
+    cells = ", ".join(f"nullif(trim(c{i}), '')" for i in range(dialect.width))
     table = dialect.table(f"store_rejects = true, rejects_limit = {_MOST_REJECTS},")
     sql = f"""SELECT count(*), count(*) FILTER (filled), coalesce(max(number) FILTER (filled), 0)
-        FROM (SELECT row_number() OVER () AS number, trim(concat(*COLUMNS(*))) != '' AS filled
+        FROM (SELECT row_number() OVER () AS number, coalesce({cells}) IS NOT NULL AS filled
               FROM {table})"""
     ((total, filled, rows),) = database.execute(sql).fetchall()
     rejects = database.execute(
