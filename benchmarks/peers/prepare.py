@@ -81,7 +81,7 @@ def _install(work: WorkFolder, engine: Engine) -> None:
     venv.create(work.environment(engine), clear=True, symlinks=True)
     constraints = work.environment(engine) / "constraints.txt"
     constraints.write_text("".join(f"{p}=={metadata.version(p)}\n" for p in _SHARED_PACKAGES))
-    pip = [sys.executable, "-m", "pip", "--python", work.python(engine), "install", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "--python", work.python(engine), "install"]
     done = subprocess.run(
         [*pip, "--constraint", constraints, *engine.requirements], capture_output=True, text=True
     )

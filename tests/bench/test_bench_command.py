@@ -127,6 +127,26 @@ def test_a_model_without_trees_has_batches_if_it_has_one_free_first_axis(shapes,
     assert sweep.measure(sizes[0]).wrong_rows == 0
 
 
+def test_a_fused_file_is_timed_as_it_is_against_standard_operators(calls):
+    model = sum_of(["n", 64])
+    steps = [("Sin", ["x0"], ["a"]), ("Mul", ["a", "x0"], ["b"]), ("Add", ["b", "a"], ["y"])]
+    model.graph.node.pop()
+    model.graph.node.extend(helper.make_node(*step) for step in steps)
+    onnx.save(ortboost.rewrite(model, fuse=True), "m.onnx")
+    report = json.loads(bench("m.onnx", "-b", 100, "--json").stdout)
+    assert (report["rewritten"], report["batches"][0]["wrong_rows"]) == (True, 0)
+    graphs = [onnx.load_from_string(session._model_bytes).graph for session in calls[0][0]]
+    assert [{node.domain for node in graph.node} for graph in graphs] == [{""}, {"ai.ortboost"}]
+
+
+def test_a_random_model_is_timed_unchecked():
+    model = sum_of([20, 3])
+    model.graph.node[0].op_type = "RandomNormalLike"
+    sweep = Sweep(model, None, threads=1)
+    sweep._ours.outputs({"x0": np.zeros((20, 3), np.float32)})
+    assert sweep.measure(0).wrong_rows is None
+
+
 def test_a_model_that_is_not_rewritten_says_so():
     onnx.save(sum_of([2, 3]), "m.onnx")
     assert "replaces no node" in bench("m.onnx").stdout

@@ -18,6 +18,7 @@ from ortboost.pipeline.model_files import ModelSource, load_model
 from ortboost.pipeline.rewriting import restore
 from ortboost.pipeline.runtime import Runner, one_line_errors
 from ortboost.pipeline.samples import Samples
+from ortboost.pipeline.trials import tolerance_of
 from ortboost.pipeline.user_data import UserData, read_samples
 
 _DEFAULT_SIZES = (1, 10, 100, 1_000, 10_000)
@@ -32,7 +33,8 @@ class Point:
     rows: int
     stock: Timing
     ortboost: Timing
-    wrong_rows: int
+    wrong_rows: int | None
+    """None if the model's own randomness prevents a check."""
 
     @property
     def label(self) -> str:
@@ -47,29 +49,33 @@ class Sweep:
     """The sessions and inputs that all batch sizes share.
 
     Attributes:
-        changes: Whether ortboost rewrites any node.
+        changes: Whether any node runs on ortboost.
     """
 
     def __init__(self, model: ModelSource, data: UserData | None, threads: int) -> None:
-        original = restore(model)  # So that a rewritten file has a stock form too.
-        rewritten = load_model(original)
+        original = restore(rewritten := load_model(model))
+        was_rewritten = original != rewritten
         decisions = passes.apply(rewritten, passes.Options())
+        self.changes = was_rewritten or any(d.outcome != Outcome.LEFT for d in decisions)
+        if was_rewritten:  # Learn what it may hold, by rewriting its restored form again.
+            everything = passes.Options(fuse_for="CPUExecutionProvider")
+            decisions = passes.apply(load_model(original), everything)
+        self._tolerance = tolerance_of(decisions)
         for decision in decisions:
             if isinstance(decision, TreeDecision) and decision.stock_cannot_run:
                 raise OrtboostError(
                     f"nothing to compare with: stock ONNX Runtime cannot run {decision.node!r}, "
                     f"since {decision.stock_cannot_run}"
                 )
-        outcomes = {decision.outcome for decision in decisions}
-        self.changes = bool(outcomes - {Outcome.LEFT})
-        samples = draw_samples(rewritten) if data is None else read_samples(original, data)
+        given = None if data is None else read_samples(original, data)
+        samples = given or draw_samples(rewritten, typical=True)
         self._has_trees = samples.rows > 0
         self._samples = samples if self._has_trees else _with_batch_axis(samples)
         self._pause = POOL_SPIN_SECONDS if threads > 1 else 0.0
         self._stock = Runner(original, "the original model", threads)
         self._ours = Runner(rewritten, "the rewritten model", threads)
         # Stock's sums change with its threads, and it may misread a node that we correct.
-        is_right = threads == 1 and Outcome.CORRECTED not in outcomes
+        is_right = threads == 1 and all(d.outcome != Outcome.CORRECTED for d in decisions)
         self._reference = self._stock if is_right else _reference(original)
 
     def batch_sizes(self, wanted: Sequence[int]) -> list[int]:
@@ -97,11 +103,12 @@ class Sweep:
         samples = self._samples
         batches = fresh_batches(samples, rows) if self._has_trees else [samples.batch(0, rows)]
         expected = self._reference.outputs(batches[0])
-        wrong_rows = compare(expected, self._ours.outputs(batches[0]), rows).rows
+        wrong_rows = compare(expected, self._ours.outputs(batches[0]), rows, self._tolerance).rows
+        is_random = wrong_rows and compare(expected, self._reference.outputs(batches[0])).rows
         calls = [partial(runner.session.run, None) for runner in (self._stock, self._ours)]
         with one_line_errors("the model fails on these inputs"):
             stock, ours = time_in_turns(calls, batches, pause=self._pause)
-        return Point(rows, stock, ours, wrong_rows)
+        return Point(rows, stock, ours, None if is_random else wrong_rows)
 
 
 def _reference(original: ModelProto) -> Runner:

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from ortboost.bench._sweep import Point
     from ortboost.pipeline.user_data import UserData
 
+_SAME_GRAPH = """\
+ortboost replaces no node of this model, so both columns time the same graph.
+To time fused operators, give the file that `ortboost optimize` writes."""
+
 
 def bench(
     model: ModelArgument,
@@ -66,10 +70,12 @@ def bench(
         print(f"{title}, ONNX Runtime {onnxruntime.__version__}\n")
         _print_table(points)
         if not changes:
-            print("\nortboost replaces no node of this model, so both columns time the same graph.")
+            print(f"\n{_SAME_GRAPH}")
+        if any(point.wrong_rows is None for point in points):
+            print("\nThe model's own randomness prevents a check of the answers.")
     if plot:
         save_figure(make_figure(points, title), plot)
-    if wrong := max(point.wrong_rows for point in points):
+    if wrong := max(point.wrong_rows or 0 for point in points):
         raise OrtboostError(f"the answers differ in {wrong:,} row{'s' * (wrong > 1)} of a batch")
 
 

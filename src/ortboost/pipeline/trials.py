@@ -51,8 +51,7 @@ def try_families(
     left = [decision for decision in found if decision.outcome == Outcome.LEFT]
     for family in candidates:
         fusions = _fused(fuse(fused := load_model(model), provider, [*families, family]))
-        shares = [_TOLERANCES[t] for decision in fusions for t in decision.computes_in]
-        if reason := judge.objection(fused, max(shares, default=0)):
+        if reason := judge.objection(fused, tolerance_of(fusions)):
             left += [
                 replace(d, outcome=Outcome.LEFT, detail=reason)
                 for d in fusions
@@ -61,6 +60,11 @@ def try_families(
         else:
             families, kept = [*families, family], fusions
     return Verdict(families, [*kept, *left], judge.difference)
+
+
+def tolerance_of(decisions: Iterable[Decision]) -> float:
+    """Return the share of an output's peak by which these fusions may change it."""
+    return max((_TOLERANCES[t] for d in _fused(decisions) for t in d.computes_in), default=0)
 
 
 class _Judge:
