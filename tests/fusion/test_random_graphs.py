@@ -8,8 +8,6 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from operator_runs import make_model, random_floats
 
-pytestmark = pytest.mark.oldest_ort
-
 SHAPES = [(3, 5, 37)] * 4 + [(37,), (5, 1), (3, 1, 1), (1,), ()]
 ARITHMETIC = ["Add", "Sub", "Mul", "Div", "Neg", "Abs", "Sqrt", "Reciprocal", "Sum", "Square"]
 SELECTIONS = ["Where", "Cast", "Relu", "LeakyRelu", "Clip", "Min", "Max"]

@@ -27,6 +27,8 @@ class _Operator(OpRun):
     spec: ClassVar[OperatorSpec]
 
     def _run(self, *inputs: Any, **given: Any) -> tuple[Any, ...]:
+        # The base class adds None for each attribute of a standard operator of the same name.
+        given = {name: value for name, value in given.items() if value is not None}
         attributes = self.spec.resolve_attributes(_DEFAULTS | given)
         if self.spec.name.startswith("TreeEnsemble"):
             attributes = given | attributes  # Their specs list only what differs from ai.onnx.ml.
