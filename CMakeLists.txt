@@ -20,6 +20,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 option(BUILD_TESTING "Build the C++ tests" ON)
 
 include(cmake/Headers.cmake)
+include(cmake/Cuda.cmake)
 # These builds only ever run here, and AVX-512 is half of the time that the kernels take to compile.
 if(CMAKE_BUILD_TYPE MATCHES "Sanitized|Fuzzing")
   include(CheckCXXSourceRuns)

@@ -8,6 +8,7 @@ target_link_libraries(ortboost_kernels PUBLIC ortboost_headers)
 target_compile_options(ortboost_kernels PUBLIC
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -Wall -Wextra -Wshadow>)
 
+add_subdirectory(cuda)
 add_subdirectory(elementwise)
 add_subdirectory(layout)
 add_subdirectory(scatter)

@@ -1,6 +1,7 @@
 #include "elementwise/operators.h"
 
 #include "core/domains.h"
+#include "elementwise/cuda_kernels.h"
 #include "elementwise/kernel.h"
 #include "elementwise/sketch.h"
 #include "elementwise/softmax.h"
@@ -58,14 +59,16 @@ Operator Named(const Row& row, DType type) {
               [=](const NodeInfo& node) { return MakeKernel(formula(node)); },
               [=](auto inputs, const NumericAttributes& attributes) {
                 return Plan(formula(attributes)).InferShapes(inputs);
-              }};
+              },
+              [=](const NodeInfo& node) { return MakeCudaKernel(formula(node)); }};
   if (op.name == "AddAdd" || op.name == "MulMul") {
     op.domains.emplace_back("yaourt.ortops.fused_kernel.cpu");
   }
   return op;
 }
 
-Operator Unary(const char* name, DType type, std::unique_ptr<Kernel> (*make)()) {
+Operator Unary(const char* name, DType type, std::unique_ptr<Kernel> (*make)(),
+               std::unique_ptr<CudaKernel> (*make_cuda)()) {
   return {name,
           FusedDomains(),
           {{type}},
@@ -73,7 +76,8 @@ Operator Unary(const char* name, DType type, std::unique_ptr<Kernel> (*make)()) 
           [=](const NodeInfo&) { return make(); },
           [](auto inputs, const NumericAttributes&) {
             return std::vector(inputs.begin(), inputs.end());
-          }};
+          },
+          [=](const NodeInfo&) { return make_cuda(); }};
 }
 
 Formula StoredFormula(const NumericAttributes& attributes) {
@@ -97,18 +101,20 @@ void RequireMatch(const Expression& expression, const NodeInfo& node, DType outp
 }
 
 Operator General(const char* name, DType type) {
+  const auto formula = [type](const NodeInfo& node) {
+    Formula stored = StoredFormula(node);
+    RequireMatch(stored.expression, node, type);
+    return stored;
+  };
   return {name,
           {kDomain},
           {{DType::kAny, Parameter::kVariadic}},
           {{type, Parameter::kVariadic}},
-          [type](const NodeInfo& node) {
-            const Formula formula = StoredFormula(node);
-            RequireMatch(formula.expression, node, type);
-            return MakeKernel(formula);
-          },
+          [=](const NodeInfo& node) { return MakeKernel(formula(node)); },
           [](auto inputs, const NumericAttributes& attributes) {
             return Plan(StoredFormula(attributes)).InferShapes(inputs);
-          }};
+          },
+          [=](const NodeInfo& node) { return MakeCudaKernel(formula(node)); }};
 }
 
 }  // namespace
@@ -119,9 +125,10 @@ void AddOperators(std::vector<Operator>& operators) {
   operators.push_back(General("ElementwiseBFloat16", DType::kBFloat16));
   for (const DType type : kFloatTypes) {
     for (const Row& row : kRows) operators.push_back(Named(row, type));
-    operators.push_back(Unary("MulSoftmax", type, MakeMulSoftmaxKernel));
+    operators.push_back(Unary("MulSoftmax", type, MakeMulSoftmaxKernel, MakeMulSoftmaxCudaKernel));
   }
-  operators.push_back(Unary("NegXplus1", DType::kInt32, MakeOneMinusInt32Kernel));
+  operators.push_back(
+      Unary("NegXplus1", DType::kInt32, MakeOneMinusInt32Kernel, MakeOneMinusInt32CudaKernel));
 }
 
 }  // namespace ortboost::elementwise

@@ -2,6 +2,7 @@
 
 #include "core/domains.h"
 #include "core/error.h"
+#include "layout/cuda_kernels.h"
 #include "layout/kernels.h"
 
 namespace ortboost::layout {
@@ -47,23 +48,30 @@ Operator TransposeCast(const char* name, DType from, DType to) {
           CreateKernel<TransposeCastKernel>,
           [](auto inputs, const NumericAttributes&) {
             return std::vector<SymbolicShape>{SymbolicShape(inputs[0].rbegin(), inputs[0].rend())};
-          }};
+          },
+          MakeTransposeCastCudaKernel};
 }
 
 }  // namespace
 
 void AddOperators(std::vector<Operator>& operators) {
   for (const DType type : kFloatTypes) {
-    operators.push_back({"Rotary",
-                         FusedDomains(),
-                         {{type}, {DType::kInt64, Parameter::kOptional}},
-                         {{type}},
-                         CreateKernel<RotaryKernel>});
-    operators.push_back({"TriMatrix",
-                         FusedDomains(),
-                         {{DType::kInt64}, {type}},
-                         {{type}},
-                         CreateKernel<TriMatrixKernel>});
+    operators.push_back(
+        {"Rotary",
+         FusedDomains(),
+         {{type}, {.type = DType::kInt64, .presence = Parameter::kOptional, .on_host = true}},
+         {{type}},
+         CreateKernel<RotaryKernel>,
+         /*infer_shapes=*/nullptr,
+         MakeRotaryCudaKernel});
+    operators.push_back(
+        {"TriMatrix",
+         FusedDomains(),
+         {{.type = DType::kInt64, .on_host = true}, {.type = type, .on_host = true}},
+         {{type}},
+         CreateKernel<TriMatrixKernel>,
+         /*infer_shapes=*/nullptr,
+         MakeTriMatrixCudaKernel});
   }
   for (const char* name : {"Transpose2DCastFP16", "Transpose2DCast16"}) {
     operators.push_back(TransposeCast(name, DType::kFloat32, DType::kFloat16));

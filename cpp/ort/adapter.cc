@@ -1,6 +1,7 @@
 #include "ort/adapter.h"
 
 #include "ort/contexts.h"
+#include "ort/cuda_queue.h"
 #include "ort/shape_inference.h"
 
 namespace ortboost::ort {
@@ -9,8 +10,14 @@ namespace {
 struct Instance {
   const OrtApi& api;
   std::string label;
-  std::unique_ptr<Kernel> kernel;
+  const Operator& definition;
+  std::unique_ptr<Kernel> kernel = nullptr;  // One of these two is set.
+  std::unique_ptr<CudaKernel> cuda_kernel = nullptr;
 };
+
+Placement PlacementOf(const OrtCustomOp* op) {
+  return static_cast<const CustomOp*>(op)->placement();
+}
 
 const Operator& Definition(const OrtCustomOp* op) {
   return static_cast<const CustomOp*>(op)->definition();
@@ -42,15 +49,26 @@ OrtStatus* Create(const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo*
   return Guard(*api, label, [&] {
     const OrtNodeInfo node(*api, info);
     if (const std::string name = node.Name(); !name.empty()) label += " '" + name + "'";
-    std::unique_ptr<Kernel> kernel = Definition(op).create(node);
-    *out = new Instance{*api, label, std::move(kernel)};
+    const Operator& definition = Definition(op);
+    Instance instance{*api, label, definition};
+    if (PlacementOf(op) == Placement::kCuda) {
+      instance.cuda_kernel = definition.create_cuda(node);
+    } else if (PlacementOf(op) == Placement::kOffloaded) {
+      instance.kernel = definition.create_offloaded(node);
+    } else {
+      instance.kernel = definition.create(node);
+    }
+    *out = new Instance(std::move(instance));
   });
 }
 
 OrtStatus* Compute(void* opaque, OrtKernelContext* context) {
   const auto& instance = *static_cast<const Instance*>(opaque);
-  return Guard(instance.api, instance.label,
-               [&] { instance.kernel->Run(OrtRunContext(instance.api, context)); });
+  return Guard(instance.api, instance.label, [&] {
+    const OrtRunContext run(instance.api, context);
+    if (instance.kernel) return instance.kernel->Run(run);
+    instance.cuda_kernel->Run(run, OrtCudaQueue(instance.api, context, instance.definition));
+  });
 }
 
 OrtStatus* InferShapes(const OrtCustomOp* op, OrtShapeInferContext* context) {
@@ -61,19 +79,24 @@ OrtStatus* InferShapes(const OrtCustomOp* op, OrtShapeInferContext* context) {
 
 }  // namespace
 
-CustomOp::CustomOp(const OrtApi& api, Operator definition)
-    : OrtCustomOp{}, api_(api), definition_(std::move(definition)) {
+CustomOp::CustomOp(const OrtApi& api, Operator definition, Placement placement)
+    : OrtCustomOp{}, api_(api), definition_(std::move(definition)), placement_(placement) {
   using Op = const OrtCustomOp*;
   version = kApiVersion;
   GetName = [](Op op) { return Definition(op).name.c_str(); };
-  GetExecutionProviderType = [](Op) { return "CPUExecutionProvider"; };
+  GetExecutionProviderType = [](Op op) {
+    return PlacementOf(op) == Placement::kCuda ? "CUDAExecutionProvider" : "CPUExecutionProvider";
+  };
   GetStartVersion = [](Op) { return 1; };
   GetEndVersion = [](Op) { return INT32_MAX; };
 
   GetInputTypeCount = [](Op op) { return Definition(op).inputs.size(); };
   GetInputType = [](Op op, size_t i) { return TypeOf(Definition(op).inputs[i]); };
   GetInputCharacteristic = [](Op op, size_t i) { return PresenceOf(Definition(op).inputs[i]); };
-  GetInputMemoryType = [](Op, size_t) { return OrtMemTypeDefault; };
+  GetInputMemoryType = [](Op op, size_t i) {
+    const bool on_host = PlacementOf(op) == Placement::kCuda && Definition(op).inputs[i].on_host;
+    return on_host ? OrtMemTypeCPUInput : OrtMemTypeDefault;
+  };
   GetVariadicInputMinArity = [](Op) { return 1; };
   GetVariadicInputHomogeneity = [](Op) { return 0; };
 

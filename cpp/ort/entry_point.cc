@@ -1,6 +1,7 @@
 #include <deque>
 #include <map>
 
+#include "cuda/runtime.h"
 #include "ort/adapter.h"
 #include "ort/operator_table.h"
 #include "simd/targets.h"
@@ -8,36 +9,74 @@
 namespace ortboost::ort {
 namespace {
 
-// ONNX Runtime fails on a domain that is added twice, so the options carry this mark.
+// ONNX Runtime fails on a domain that is added twice, so the options carry this mark. Its value is
+// the device that they were registered for.
 constexpr const char* kRegisteredMark = "ortboost.registered";
+// "cuda" lends a GPU to nodes of the CPU provider. API 18 shows a kernel no session options, so it
+// is read here.
+constexpr const char* kDeviceEntry = "ortboost.device";
 
-struct Registry {
-  std::deque<CustomOp> operators;
-  std::map<std::string, OrtCustomOpDomain*> domains;
-
-  explicit Registry(const OrtApi& api) {
-    for (Operator& definition : AllOperators()) {
-      const CustomOp& op = operators.emplace_back(api, std::move(definition));
-      for (const std::string& name : op.definition().domains) {
-        OrtCustomOpDomain*& domain = domains[name];
-        if (!domain) Check(api, api.CreateCustomOpDomain(name.c_str(), &domain));
-        Check(api, api.CustomOpDomain_Add(domain, &op));
-      }
+class Registry {
+ public:
+  Registry(const OrtApi& api, bool offloads) {
+    for (const Operator& definition : AllOperators()) {
+      const bool offloaded = offloads && definition.create_offloaded;
+      Add(api, definition, offloaded ? Placement::kOffloaded : Placement::kCpu);
+      if (cuda::IsBuilt() && definition.create_cuda) Add(api, definition, Placement::kCuda);
     }
   }
+
+  void AddTo(const OrtApi& api, OrtSessionOptions* options) const {
+    for (const auto& [name, domain] : domains_) Check(api, api.AddCustomOpDomain(options, domain));
+  }
+
+ private:
+  void Add(const OrtApi& api, const Operator& definition, Placement placement) {
+    const CustomOp& op = operators_.emplace_back(api, definition, placement);
+    for (const std::string& name : definition.domains) {
+      OrtCustomOpDomain*& domain = domains_[name];
+      if (!domain) Check(api, api.CreateCustomOpDomain(name.c_str(), &domain));
+      Check(api, api.CustomOpDomain_Add(domain, &op));
+    }
+  }
+
+  std::deque<CustomOp> operators_;
+  std::map<std::string, OrtCustomOpDomain*> domains_;
 };
+
+// Never freed: sessions hold raw pointers into it, and may outlive static destructors.
+template <bool kOffloads>
+const Registry& SharedRegistry(const OrtApi& api) {
+  static const Registry& registry = *new Registry(api, kOffloads);
+  return registry;
+}
+
+std::optional<std::string> ReadEntry(const OrtApi& api, const OrtSessionOptions* options,
+                                     const char* key) {
+  int present = 0;
+  Check(api, api.HasSessionConfigEntry(options, key, &present));
+  if (!present) return std::nullopt;
+  size_t size = 0;
+  Check(api, api.GetSessionConfigEntry(options, key, nullptr, &size));
+  std::string value(size, '\0');
+  Check(api, api.GetSessionConfigEntry(options, key, value.data(), &size));
+  value.pop_back();  // The size counts the terminator.
+  return value;
+}
 
 void Register(const OrtApi& api, OrtSessionOptions* options) {
   simd::ActiveTarget();  // A misspelt ORTBOOST_SIMD fails here, not in the first run.
-  int registered = 0;
-  Check(api, api.HasSessionConfigEntry(options, kRegisteredMark, &registered));
-  if (registered) return;
-  // Never freed: sessions hold raw pointers into it, and may outlive static destructors.
-  static const Registry& registry = *new Registry(api);
-  for (const auto& [name, domain] : registry.domains) {
-    Check(api, api.AddCustomOpDomain(options, domain));
+  const std::string device = ReadEntry(api, options, kDeviceEntry).value_or("cpu");
+  Require(device == "cpu" || device == "cuda", kDeviceEntry, " must be 'cpu' or 'cuda', not '",
+          Printable(device), "'");
+  if (const auto registered = ReadEntry(api, options, kRegisteredMark)) {
+    Require(*registered == device, "these session options already have ortboost's operators for '",
+            Printable(*registered), "': use new ones for '", device, "'");
+    return;
   }
-  Check(api, api.AddSessionConfigEntry(options, kRegisteredMark, "1"));
+  if (device == "cuda") cuda::CurrentDevice();  // Throws if there is no GPU.
+  (device == "cuda" ? SharedRegistry<true>(api) : SharedRegistry<false>(api)).AddTo(api, options);
+  Check(api, api.AddSessionConfigEntry(options, kRegisteredMark, device.c_str()));
 }
 
 }  // namespace

@@ -3,6 +3,6 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS forest.cc module.cc predictor.cc)
 target_link_libraries(_native PRIVATE ortboost_kernels)
-target_sources(_native PRIVATE ort_session.cc)
+target_sources(_native PRIVATE cuda.cc ort_session.cc ../ort/operator_table.cc)
 target_link_libraries(_native PRIVATE ortboost_ort_session)
 install(TARGETS _native LIBRARY DESTINATION ortboost)

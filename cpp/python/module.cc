@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "python/cuda.h"
 #include "python/ort_session.h"
 #include "python/trees.h"
 #include "simd/targets.h"
@@ -29,4 +30,5 @@ NB_MODULE(_native, module) {
   ortboost::python::BindOrtSession(module);
   ortboost::python::BindForest(module);
   ortboost::python::BindPredictor(module);
+  ortboost::python::BindCuda(module);
 }

@@ -1,6 +1,7 @@
 #include "scatter/operators.h"
 
 #include "core/domains.h"
+#include "scatter/cuda_kernels.h"
 #include "scatter/kernel.h"
 
 namespace ortboost::scatter {
@@ -22,18 +23,23 @@ class ScatterKernel final : public Kernel {
   Options options_;
 };
 
+template <bool kIsMasked>
+Operator ScatterOperator(const char* name, DType type) {
+  return {name,
+          FusedDomains(),
+          {{.type = DType::kInt64, .on_host = true}, {DType::kInt64}, {type}},
+          {{type}},
+          CreateKernel<ScatterKernel<kIsMasked>>,
+          /*infer_shapes=*/nullptr,
+          [](const NodeInfo& node) { return MakeCudaKernel(ReadOptions(node, kIsMasked)); }};
+}
+
 }  // namespace
 
 void AddOperators(std::vector<Operator>& operators) {
   for (const DType type : kFloatTypes) {
-    const std::vector<Parameter> inputs = {{DType::kInt64}, {DType::kInt64}, {type}};
-    operators.push_back(
-        {"ScatterNDOfShape", FusedDomains(), inputs, {{type}}, CreateKernel<ScatterKernel<false>>});
-    operators.push_back({"MaskedScatterNDOfShape",
-                         FusedDomains(),
-                         inputs,
-                         {{type}},
-                         CreateKernel<ScatterKernel<true>>});
+    operators.push_back(ScatterOperator<false>("ScatterNDOfShape", type));
+    operators.push_back(ScatterOperator<true>("MaskedScatterNDOfShape", type));
   }
 }
 

@@ -10,3 +10,10 @@ endfunction()
 ortboost_test(operators)
 ortboost_test(targets)
 ortboost_test(trees)
+
+if(NOT cuda_mode STREQUAL "OFF")
+  ortboost_test(cuda stand_in_ort.cc)
+  target_link_libraries(cuda_test PRIVATE ortboost)
+  target_compile_options(cuda_test PRIVATE -O0)  # It compiles for longer than it runs.
+  set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU can be used")
+endif()

@@ -4,3 +4,5 @@ target_sources(ortboost_kernels PRIVATE
   scan.cc scan_plan.cc sweep.cc sweep_plan.cc tile.cc walk.cc walk_plan.cc)
 set_source_files_properties(walk.cc TARGET_DIRECTORY ortboost_kernels
   PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+target_sources(ortboost_kernels PRIVATE cuda_operators.cc)
+ortboost_cuda_source(cuda_kernels.cu)

@@ -5,7 +5,23 @@
 
 namespace ortboost::trees {
 
-// Runs a forest on a node's first input. The outputs are the labels, if any, and the scores.
+// A node's input, which is a matrix or one row.
+Matrix RowsOf(const TensorView& x);
+
+// A node's outputs are the labels, if any, and the scores.
+class NodeOutputs {
+ public:
+  NodeOutputs(const Forest& forest, DType score_type);
+
+  Outputs Allocate(size_t rows, const RunContext& context) const;
+
+ private:
+  int64_t columns_;
+  DType score_type_;
+  bool has_labels_;
+};
+
+// Runs a forest on a node's first input.
 class ForestKernel final : public Kernel {
  public:
   ForestKernel(const Forest& forest, DType input_type, DType score_type,
@@ -21,8 +37,7 @@ class ForestKernel final : public Kernel {
 
  private:
   std::unique_ptr<Predictor> predictor_;
-  DType score_type_;
-  bool has_labels_;
+  NodeOutputs outputs_;
 };
 
 // ForestRegressor and ForestClassifier, and their forms with float64 scores.

@@ -60,13 +60,22 @@ class PackedPredictor final : public Predictor {
 
 }  // namespace
 
-std::unique_ptr<Predictor> Predictor::Create(const Forest& forest, DType input_type,
-                                             Method method) {
+void RequireInputType(const Forest& forest, DType input_type) {
   Require(input_type == DType::kFloat32 || input_type == DType::kFloat64 ||
               input_type == DType::kInt32 || input_type == DType::kInt64,
           "the input must be float32, float64, int32 or int64, not ", input_type);
   Require(!forest.is_double || input_type == DType::kFloat64,
           "the forest holds float64 numbers, so the input must be float64, not ", input_type);
+}
+
+void RequireColumns(size_t features, const Matrix& input) {
+  Require(input.columns >= features, "the trees read ", features, " columns, but the input has ",
+          input.columns);
+}
+
+std::unique_ptr<Predictor> Predictor::Create(const Forest& forest, DType input_type,
+                                             Method method) {
+  RequireInputType(forest, input_type);
   if (method == Method::kOracle) return std::make_unique<OraclePredictor>(forest);
   if (input_type == DType::kFloat64)
     return std::make_unique<PackedPredictor<double>>(forest, method);
@@ -74,8 +83,7 @@ std::unique_ptr<Predictor> Predictor::Create(const Forest& forest, DType input_t
 }
 
 void Predictor::Run(const Matrix& input, const Outputs& outputs, const Executor& executor) const {
-  Require(input.columns >= features_, "the trees read ", features_, " columns, but the input has ",
-          input.columns);
+  RequireColumns(features_, input);
   if (input.rows > 0) Predict(input, outputs, executor);
 }
 

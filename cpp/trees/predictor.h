@@ -20,6 +20,10 @@ enum class Method {
   kWalkByTreeUnconverted,
 };
 
+// What an input must satisfy, on any device.
+void RequireInputType(const Forest& forest, DType input_type);
+void RequireColumns(size_t features, const Matrix& input);
+
 // A forest packed for one type of input. It is immutable, so runs may overlap.
 class Predictor {
  public:

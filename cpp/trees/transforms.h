@@ -37,7 +37,7 @@ ORTBOOST_HOST_DEVICE void Softmax(std::span<Score> scores, size_t columns) {
 // A softmax in which scores next to zero stay out of the sum, and stay next to zero.
 template <class Score>
 ORTBOOST_HOST_DEVICE void SoftmaxZero(std::span<Score> row) {
-  const Score largest = std::ranges::max(row);
+  const Score largest = *std::max_element(row.begin(), row.end());
   Score sum = 0;
   for (Score& score : row) {
     if (std::abs(score) <= Score(1e-7F)) {

@@ -165,9 +165,10 @@ def test_a_model_that_needs_particular_sizes_says_how_to_give_them():
 
 
 def test_a_cuda_target_gets_only_operators_with_a_cuda_kernel(network, monkeypatch):
+    monkeypatch.setattr("ortboost._native.is_built_with_cuda", lambda: True)
     for key, spec in _catalog._BY_NAME.items():
-        providers = ("CPUExecutionProvider", *["CUDAExecutionProvider"] * (spec.name == "Rotary"))
-        monkeypatch.setitem(_catalog._BY_NAME, key, replace(spec, providers=providers))
+        only_rotary = replace(spec, has_cuda_kernel=spec.name == "Rotary")
+        monkeypatch.setitem(_catalog._BY_NAME, key, only_rotary)
     fused = ortboost.rewrite(network, fuse=True, target="cuda")
     assert op_types(fused) == ["Rotary", "Sin", "Mul", "Add"]
     assert "Elementwise 'y': ortboost has no CUDA kernel" in str(
@@ -263,8 +264,9 @@ def test_the_command_takes_shapes_and_a_target(network, tmp_path):
         report = json.loads(run("--json", "--shape", *options).stdout)
         assert report["check"]["shapes"] == {"x": [2, 3, 8]}
     assert op_types(onnx.load(tmp_path / "fast.onnx")) == ["Rotary", "Elementwise"]
-    assert "no CUDA kernel" in run("--target", "cuda").stdout
-    assert onnx.load(tmp_path / "fast.onnx") == network
+    has_kernels = "CUDAExecutionProvider" in _catalog.SPECS[0].providers
+    assert ("no CUDA kernel" in run("--target", "cuda").stdout) is not has_kernels
+    assert (onnx.load(tmp_path / "fast.onnx") == network) is not has_kernels
     for misuse in (
         ["--shape", "batch"],
         ["--target", "tpu"],

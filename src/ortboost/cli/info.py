@@ -4,6 +4,7 @@ import json
 import platform
 from importlib import metadata
 
+from ortboost._errors import OrtboostError
 from ortboost.cli._shared import JsonFlag
 
 _ORT_PACKAGES = ("onnxruntime", "onnxruntime-gpu")
@@ -24,7 +25,8 @@ def info(as_json: JsonFlag = False) -> None:
         "python": platform.python_version(),
         "instruction_set": _native.active_target(),
         "instruction_sets_available": _native.available_targets(),
-        "cuda": False,
+        "cuda": _native.is_built_with_cuda(),
+        "gpu": _describe_gpu(),
         "library": str(library_path()),
     }
     if all(any(metadata.distributions(name=name)) for name in _ORT_PACKAGES):
@@ -39,3 +41,12 @@ def info(as_json: JsonFlag = False) -> None:
         if isinstance(value, bool):
             value = "yes" if value else "no"
         print(f"{key.replace('_', ' '):28}{', '.join(value) if isinstance(value, list) else value}")
+
+
+def _describe_gpu() -> str:
+    from ortboost import _native
+
+    try:
+        return _native.gpu_name()
+    except OrtboostError as error:
+        return str(error)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from onnx import AttributeProto
 
 from ortboost.ortops._catalog import SPECS
-from ortboost.ortops._spec import Attribute, OperatorSpec, Parameter, type_name
+from ortboost.ortops._spec import PROVIDERS, Attribute, OperatorSpec, Parameter, type_name
 
 _INTRODUCTION = """\
 # Operators
@@ -31,6 +31,7 @@ session = onnxruntime.InferenceSession("model.onnx", options)
   NaN payloads aside.
 - Attributes that an operator does not know are ignored.
 - An output may have at most 2^40 elements.
+- The CUDA kernels exist where the library was [built with them](cuda.md).
 
 See also their [speed](operator-benchmarks.md), and [how to add one](adding-an-operator.md).
 """
@@ -61,7 +62,7 @@ def _constraints(spec: OperatorSpec) -> Iterator[str]:
 
 def _sections(spec: OperatorSpec) -> dict[str, list[str]]:
     sections = {
-        "Provider": list(spec.providers),
+        "Provider": list(PROVIDERS if spec.has_cuda_kernel else PROVIDERS[:1]),
         "Attributes": list(map(_describe_attribute, spec.attributes)),
         "Inputs": list(map(_describe_parameter, spec.inputs)),
         "Outputs": list(map(_describe_parameter, spec.outputs)),

@@ -16,6 +16,7 @@ SPECS = (
         decomposition=None,
         types=(),
         domains=SPARSE_DOMAINS,
+        has_cuda_kernel=False,
     ),
     OperatorSpec(
         "SparseToDense",
@@ -25,5 +26,6 @@ SPECS = (
         decomposition=None,
         types=(),
         domains=SPARSE_DOMAINS,
+        has_cuda_kernel=False,
     ),
 )

@@ -15,6 +15,7 @@ EXTENDED_CUDA_DOMAIN = "onnx_extended.ortops.optim.cuda"
 FUSED_DOMAINS = (DOMAIN, "yaourt.ortops.fused_kernel.cuda", EXTENDED_CUDA_DOMAIN)
 SPARSE_DOMAINS = (DOMAIN, "yaourt.ortops.sparse.cpu", EXTENDED_CPU_DOMAIN)
 
+PROVIDERS = ("CPUExecutionProvider", "CUDAExecutionProvider")
 FLOATS: tuple[int, ...] = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 
@@ -75,8 +76,16 @@ class OperatorSpec:
     attributes: tuple[Attribute, ...] = ()
     types: tuple[int, ...] = FLOATS
     domains: tuple[str, ...] = FUSED_DOMAINS
-    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+    has_cuda_kernel: bool = True
     tolerance: Tolerance | None = Tolerance()  # noqa: RUF009
+
+    @property
+    def providers(self) -> tuple[str, ...]:
+        """Where the installed library can run it. Unlike the rest, this needs it to be built."""
+        from ortboost import _native
+
+        on_gpu = self.has_cuda_kernel and _native.is_built_with_cuda()
+        return PROVIDERS if on_gpu else PROVIDERS[:1]
 
     def resolve_attributes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Check a node's attribute values and fill in defaults. Unknown names are dropped."""

@@ -60,6 +60,7 @@ def _extended(kind: str, suffix: str) -> OperatorSpec:
         ),
         types=(),
         domains=(EXTENDED_CPU_DOMAIN,),
+        has_cuda_kernel=False,
         tolerance=None,
     )
 

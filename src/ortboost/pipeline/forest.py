@@ -12,11 +12,12 @@ from ortboost._errors import OrtboostError
 from ortboost.passes import graphs
 from ortboost.passes.decisions import Outcome
 from ortboost.passes.tree_nodes import is_forest_node, stored_forest
+from ortboost.pipeline.gpu_arrays import GpuArray, as_gpu_array
 from ortboost.pipeline.model_files import ModelSource, load_model
 from ortboost.pipeline.runtime import one_line_errors
 
 Array = NDArray[Any]
-_Output = Callable[[Array], Array]
+_Output = Callable[[Any], Any]  # Of an Array or a GpuArray.
 
 
 class Forest:
@@ -25,6 +26,8 @@ class Forest:
     Calls release the GIL and may overlap. An array of the model's input type is read in place,
     whatever its strides; other numbers are converted to that type first. The trees must read the
     model's one input directly: a pipeline with preprocessing needs `InferenceSession`.
+
+    A CuPy or PyTorch array on a GPU is predicted there, and gives an array of the same kind.
 
     Args:
         model: A path, the bytes of a file, or a `ModelProto`, rewritten or not.
@@ -49,7 +52,7 @@ class Forest:
 
         `x` is a matrix, or a vector for one row.
         """
-        return self._outputs[0](self._matrix(x))
+        return self._run(self._outputs[0], x)
 
     def predict_proba(self, x: ArrayLike) -> Array:
         """Return a classifier's second output: its scores `[rows, classes]`.
@@ -58,19 +61,35 @@ class Forest:
         """
         if len(self._outputs) < 2:
             raise OrtboostError("this model has one output, which `predict` returns")
-        return self._outputs[1](self._matrix(x))
+        return self._run(self._outputs[1], x)
 
-    def _matrix(self, x: ArrayLike) -> Array:
+    def _run(self, output: _Output, x: ArrayLike) -> Array:
+        result: Array
+        if type(x) is np.ndarray or (on_gpu := as_gpu_array(x)) is None:
+            result = output(self._matrix(x))
+        else:
+            self._require_castable(on_gpu.dtype)
+            with on_gpu.on_its_device():
+                on_gpu.array = self._as_rows(on_gpu.cast(on_gpu.array, self._dtype))
+                result = output(on_gpu)
+        return result
+
+    def _matrix(self, x: ArrayLike) -> Any:
         matrix = np.asarray(x)
         if matrix.dtype != self._dtype or not matrix.flags.aligned:
-            if not np.can_cast(matrix.dtype, self._dtype, "same_kind"):
-                raise OrtboostError(f"the model takes {self._dtype}, not {matrix.dtype}")
+            self._require_castable(matrix.dtype)
             matrix = matrix.astype(self._dtype)
-        if matrix.ndim == 1:
-            matrix = matrix[None]
+        return self._as_rows(matrix)
+
+    def _require_castable(self, dtype: np.dtype[Any]) -> None:
+        if not np.can_cast(dtype, self._dtype, "same_kind"):
+            raise OrtboostError(f"the model takes {self._dtype}, not {dtype}")
+
+    def _as_rows(self, x: Any) -> Any:
+        matrix = x[None] if x.ndim == 1 else x
         if matrix.ndim != 2 or (self._columns and matrix.shape[1] != self._columns):
             columns = self._columns or "columns"
-            raise OrtboostError(f"the model takes [rows, {columns}], not {list(np.shape(x))}")
+            raise OrtboostError(f"the model takes [rows, {columns}], not {list(x.shape)}")
         return matrix
 
 
@@ -85,13 +104,29 @@ class _Trees:
         self._score_dtype = np.dtype(np.float64 if node.op_type.endswith("Double") else np.float32)
         self._columns, self._has_labels = forest.score_columns, bool(forest.labels)
         self._threads = threads
+        self._forest, self._input_type = forest, input_type
+        self._gpu: _native.CudaPredictor | None = None
 
-    def __call__(self, x: Array) -> tuple[Array, ...]:
+    def __call__(self, x: Array | GpuArray) -> tuple[Any, ...]:
+        if not isinstance(x, np.ndarray):
+            return self._on_gpu(x)
         scores = np.empty((len(x), self._columns), self._score_dtype)
         labels = np.empty(len(x), np.int64) if self._has_labels else None
         self._run(
             x if x.dtype == self._dtype else x.astype(self._dtype), scores, labels, self._threads
         )
+        return (scores,) if labels is None else (labels, scores)
+
+    def _on_gpu(self, x: GpuArray) -> tuple[Any, ...]:
+        matrix, rows = x.cast(x.array, self._dtype), len(x.array)
+        if self._gpu is None:
+            device = matrix.__dlpack_device__()[1]
+            self._gpu = _native.CudaPredictor(self._forest, self._input_type, device)
+        scores = x.empty((rows, self._columns), self._score_dtype)
+        labels = x.empty((rows,), np.int64) if self._has_labels else None
+        if rows:
+            scratch = x.empty((rows * self._gpu.scratch_per_row,), np.uint8)
+            self._gpu.run(matrix, scores, labels, scratch, x.stream())
         return (scores,) if labels is None else (labels, scores)
 
 
@@ -164,7 +199,7 @@ class _Compiler:
         if node and is_lookup and node.input[0] in self._constants and node.input[1] in self._trees:
             labels = numpy_helper.to_array(self._constants[node.input[0]])
             indices = self.compile(node.input[1])
-            return lambda x: labels[indices(x)]
+            return lambda x: _beside(x, labels[_on_host(x, indices(x))])
         return self._with_tail(name)
 
     def _with_tail(self, output: str) -> _Output:
@@ -189,14 +224,30 @@ class _Compiler:
                 helper.make_model(graph, opset_imports=opsets, functions=functions)
             )
         forests, input_name = {trees for trees, _ in sources.values()}, self._input.name
+        reads_input, dtype = input_name in needed, self.input_dtype
 
-        def run(x: Array) -> Array:
-            if not len(x):  # The evaluator cannot reshape an empty array.
-                return run(np.zeros((1, x.shape[1]), x.dtype))[:0]
-            outputs = {trees: trees(x) for trees in forests}
+        def run(x: Array | GpuArray) -> Any:
+            matrix = x if isinstance(x, np.ndarray) else x.array
+            if not len(matrix):  # The evaluator cannot reshape an empty array.
+                return _beside(x, run(np.zeros((1, matrix.shape[1]), dtype))[:0])
+            outputs = {trees: [_on_host(x, part) for part in trees(x)] for trees in forests}
             feeds = {name: outputs[trees][index] for name, (trees, index) in sources.items()}
-            results: Any = evaluator.run(None, feeds | {input_name: x})
-            value: Array = results[0]
-            return value
+            if reads_input:
+                feeds[input_name] = _on_host(x, matrix)
+            results: Any = evaluator.run(None, feeds)
+            return _beside(x, results[0])
 
         return run
+
+
+def _on_host(x: Array | GpuArray, result: Any) -> Any:
+    return result if isinstance(x, np.ndarray) else x.to_host(result)
+
+
+def _beside(x: Array | GpuArray, result: Any) -> Any:
+    """Move a result to where the input is. No GPU array holds strings."""
+    if isinstance(x, np.ndarray):
+        return result
+    if isinstance(result, list):
+        return [_beside(x, part) for part in result]
+    return result if result.dtype.kind in "OU" else x.from_host(result)

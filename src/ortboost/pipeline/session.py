@@ -5,17 +5,19 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
 from onnx import ModelProto
 
-from ortboost import passes
+from ortboost import _native, passes
+from ortboost._errors import OrtboostError
 from ortboost.ortops._library import register
 from ortboost.passes.decisions import Outcome
 from ortboost.pipeline.misreading import first_misread
 from ortboost.pipeline.model_files import ModelSource, as_ort_input, load_model, parse_model
+from ortboost.pipeline.runtime import one_line_errors
 from ortboost.pipeline.targets import Providers, preferred_provider
 
 # A node's op_type as protobuf writes it: field 4, a length, and the name.
@@ -33,6 +35,8 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         fuse: Also fuse element-wise regions and other patterns, where the first provider has a
             kernel for them. Nothing is checked or timed, as `optimize` would.
+        device: "cuda" sends the trees' large batches to a GPU, with the ordinary CPU package of
+            ONNX Runtime. It sets the entry `ortboost.device` of the session options.
     """
 
     def __init__(
@@ -44,8 +48,10 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         *,
         corrections: bool = True,
         fuse: bool = False,
+        device: Literal["cpu", "cuda"] | None = None,
         **kwargs: Any,
     ) -> None:
+        options = _registered(sess_options or onnxruntime.SessionOptions(), device)
         # `set_providers` opens the model again, so a temporary file lives as long as the session.
         self._files = ExitStack()
         source: Any = path_or_bytes
@@ -53,7 +59,6 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         if model := _rewritten(path_or_bytes, passes.Options(corrections, fuse_for=fuse_for)):
             source = self._files.enter_context(as_ort_input(model))
         del model
-        options = register(sess_options or onnxruntime.SessionOptions())
         super().__init__(source, options, providers, provider_options, **kwargs)
         self._output_names = [output.name for output in self.get_outputs()]
         self._cpu_session: Any = self._sess if set(self.get_providers()) <= _CPU_PROVIDERS else None
@@ -75,6 +80,18 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
                     self._validate_input(list(input_feed))
                     raise
         return super().run(output_names, input_feed, run_options)
+
+
+def _registered(options: onnxruntime.SessionOptions, device: str | None) -> Any:
+    if device is None:
+        return register(options)
+    if device not in ("cpu", "cuda"):
+        raise OrtboostError(f"the device must be 'cpu' or 'cuda', not {device!r}")
+    if device == "cuda":
+        _native.gpu_name()  # Raises before the options change, so that they can be used again.
+    options.add_session_config_entry("ortboost.device", device)
+    with one_line_errors(f"cannot use the device {device!r}"):
+        return register(options)
 
 
 def _rewritten(source: ModelSource, options: passes.Options) -> ModelProto | None:

@@ -1,0 +1,1 @@
+"""The CUDA kernels against the memory floor, PyTorch and stock ONNX Runtime."""

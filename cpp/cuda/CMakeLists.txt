@@ -1,0 +1,12 @@
+if(cuda_mode STREQUAL "ON")
+  add_library(ortboost_cuda_runtime OBJECT runtime.cc)
+  target_link_libraries(ortboost_cuda_runtime PRIVATE CUDA::toolkit)
+  target_include_directories(ortboost_cuda_runtime PRIVATE ..)
+  target_sources(ortboost_kernels PRIVATE $<TARGET_OBJECTS:ortboost_cuda_runtime>)
+  # Linked statically, it looks for the driver only when it is first used.
+  target_link_libraries(ortboost_kernels PRIVATE CUDA::cudart_static)
+elseif(cuda_mode STREQUAL "EMULATED")
+  target_sources(ortboost_kernels PRIVATE ../tests/emulated_cuda.cc)
+else()
+  target_sources(ortboost_kernels PRIVATE absent.cc)
+endif()

@@ -1,0 +1,41 @@
+// All that the kernels' host code asks of CUDA. runtime.cc forwards it to the CUDA runtime,
+// absent.cc refuses it, and tests/emulated_cuda.cc does it on the CPU. Failures throw Error.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace ortboost::cuda {
+
+// False if the build found no nvcc. Unlike the rest, this does not start the driver.
+bool IsBuilt();
+
+// The calling thread's GPU. Throws, with the reason, if there is none.
+int CurrentDevice();
+std::string DeviceName();
+
+using Resource = std::unique_ptr<void, void (*)(void*)>;
+
+Resource AllocateOnDevice(size_t bytes);
+Resource AllocatePinned(size_t bytes);
+// Releasing it waits for its work.
+Resource CreateStream();
+
+// Queues a copy between the host and the device, either way.
+void Copy(void* to, const void* from, size_t bytes, void* stream);
+void Wait(void* stream);
+
+// Makes a GPU the calling thread's for a while.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int previous_;
+};
+
+}  // namespace ortboost::cuda
