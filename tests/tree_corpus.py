@@ -35,6 +35,15 @@ class Case:
         with np.load(FOLDER / self.name / "expected.npz") as arrays:
             return dict(arrays)
 
+    def replaced_part(self):
+        """Return the rewritten model without the nodes left alone, which ORT may refuse."""
+        model = ortboost.rewrite(self.model)
+        for node in [node for node in model.graph.node if "TreeEnsemble" in node.op_type]:
+            model.graph.node.remove(node)
+            for output in [output for output in model.graph.output if output.name in node.output]:
+                model.graph.output.remove(output)
+        return model
+
     def check(self, session, without=()):
         actual, expected = outputs(session, self.feeds), self.expected
         assert actual.keys() <= expected.keys() <= {*actual, *without}

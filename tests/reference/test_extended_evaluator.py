@@ -115,7 +115,7 @@ def test_integers_and_bfloat16():
 
 @pytest.mark.parametrize("case", tree_corpus.cases("export", "edge", "corrected"), ids=str)
 def test_each_stored_forest_agrees_with_the_kernel(case):
-    model = ortboost.rewrite(case.model)
+    model = case.replaced_part()
     nodes = list(filter(is_forest_node, model.graph.node))
     assert nodes
     names = {name for node in nodes for name in (*node.input, *node.output)}

@@ -48,19 +48,9 @@ def test_restore_gives_the_right_answers_on_stock_ort(case):
     case.check(stock(restored))
 
 
-def replaced_part(case):
-    """Return the rewritten model without the nodes left alone, which newer releases may refuse."""
-    model = ortboost.rewrite(case.model)
-    for node in [node for node in model.graph.node if "TreeEnsemble" in node.op_type]:
-        model.graph.node.remove(node)
-        for output in [output for output in model.graph.output if output.name in node.output]:
-            model.graph.output.remove(output)
-    return model
-
-
 @each(cases("edge"))
 def test_an_edge_case_matches(case):
-    model = replaced_part(case)
+    model = case.replaced_part()
     case.check(ours(model), without=DISPUTED_OUTPUTS)
     # ONNX Runtime 1.32 refuses the shared split of this case, in the original too.
     if case.name != "v5_aggregates_and_structure":
@@ -101,7 +91,7 @@ def digest_of_corpus():
     """Check every case with known answers, in batches large and small, and hash the bits."""
     digest = hashlib.sha256()
     for case in cases("export", "corrected", "edge"):
-        case.check(session := ours(replaced_part(case)), without=DISPUTED_OUTPUTS)
+        case.check(session := ours(case.replaced_part()), without=DISPUTED_OUTPUTS)
         batches = [case.feeds]
         if case in REAL:
             batches.append({name: np.concatenate([x] * 4) for name, x in case.feeds.items()})

@@ -74,6 +74,8 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
                 replacements[index] = _lower(editor, graph, node, reading.forest, double)
                 if for_reference:
                     replacements[index][0].attribute.append(helper.make_attribute("oracle", 1))
+                if graph is not model.graph:
+                    _declare_shapes(graph, replacements[index][0], reading.forest, double)
         graphs.replace_nodes(graph, replacements)
 
 
@@ -135,6 +137,24 @@ def _lower(
         editor, graph, forest, node.input[0], outputs, name=node.name, double=double
     )
     return [head, *tail]
+
+
+def _declare_shapes(
+    graph: GraphProto, node: NodeProto, forest: _native.Forest, double: bool
+) -> None:
+    """Scan needs its body's shapes, and our operator can infer none if the rows have no name."""
+    *labels, scores = node.output
+    score_type = TensorProto.DOUBLE if double else TensorProto.FLOAT
+    declarations = [
+        helper.make_tensor_value_info(scores, score_type, [None, forest.score_columns]),
+        *(helper.make_tensor_value_info(name, TensorProto.INT64, [None]) for name in labels),
+    ]
+    for declaration in declarations:
+        known = [v for v in (*graph.output, *graph.value_info) if v.name == declaration.name]
+        for value in known or [graph.value_info.add()]:
+            if not value.type.tensor_type.HasField("shape"):
+                value.name = declaration.name
+                value.type.CopyFrom(declaration.type)
 
 
 def _declared_types(graph: GraphProto) -> dict[str, int]:
