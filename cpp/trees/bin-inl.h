@@ -17,38 +17,46 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortboost::trees::HWY_NAMESPACE {
 
-// Element `node` of binary level kLevel, for each lane.
-template <size_t kLevel, class D>
-HWY_INLINE hn::Vec<D> LevelCuts(D d, const hn::TFromD<D>* search_keys, hn::Vec<D> node) {
-  constexpr size_t kSize = size_t{1} << kLevel, kLanes = hn::MaxLanes(D());
-  const hn::TFromD<D>* level = search_keys + kSize;
-  if constexpr (kLevel == 0) {
-    return hn::Set(d, level[0]);
-  } else if constexpr (kLanes < 8) {
-    return hn::GatherIndex(d, level, node);
+// Element `node` % kSize of a table, for each lane.
+template <size_t kSize, class D>
+HWY_INLINE hn::Vec<D> Pick(D d, const hn::TFromD<D>* table, hn::Vec<D> node) {
+  constexpr size_t kLanes = hn::MaxLanes(D());
+  if constexpr (kSize == 1) {
+    return hn::Set(d, table[0]);
+  } else if constexpr (kLanes < 8 || kSize > 8 * kLanes) {
+    return hn::GatherIndex(d, table, node);
   } else if constexpr (kSize <= kLanes) {
-    return hn::TableLookupLanes(hn::LoadU(d, level), hn::IndicesFromVec(d, node));
+    return hn::TableLookupLanes(hn::LoadU(d, table), hn::IndicesFromVec(d, node));
+  } else if constexpr (kSize == 2 * kLanes) {
+    return hn::TwoTablesLookupLanes(d, hn::LoadU(d, table), hn::LoadU(d, table + kLanes),
+                                    hn::IndicesFromVec(d, hn::And(node, hn::Set(d, kSize - 1))));
   } else {
-    return hn::TwoTablesLookupLanes(d, hn::LoadU(d, level), hn::LoadU(d, level + kLanes),
-                                    hn::IndicesFromVec(d, node));
+    return hn::IfThenElse(hn::TestBit(node, hn::Set(d, kSize / 2)),
+                          Pick<kSize / 2>(d, table + kSize / 2, node),
+                          Pick<kSize / 2>(d, table, node));
   }
 }
 
-// Takes kLevels binary levels for one column of a tile, and lines its keys up in row order.
+// Takes kLevels binary levels for one column of a tile.
 template <size_t kLevels, class K>
-void SearchBinary(const K* search_keys, const K* tile, size_t group_stride, size_t rows, K* keys,
-                  K* nodes) {
+void SearchBinary(const K* HWY_RESTRICT search_keys, const K* tile, size_t group_stride,
+                  size_t rows, int32_t* HWY_RESTRICT nodes) {
   const hn::CappedTag<K, kGroupRows> d;
+  const hn::Rebind<int32_t, decltype(d)> d32;
   for (size_t row = 0; row < rows; row += hn::Lanes(d)) {
     const auto key = hn::Load(d, tile + row / kGroupRows * group_stride + row % kGroupRows);
     auto node = hn::Zero(d);
+    const auto descend = [&](auto cuts) HWY_ATTR {
+      node = hn::Sub(hn::Add(node, node), hn::VecFromMask(d, hn::Gt(key, cuts)));
+    };
     [&]<size_t... kLevel>(std::index_sequence<kLevel...>) HWY_ATTR {
-      ((node = hn::Sub(hn::Add(node, node),
-                       hn::VecFromMask(d, hn::Gt(key, LevelCuts<kLevel>(d, search_keys, node))))),
-       ...);
+      (descend(Pick<1 << kLevel>(d, search_keys + (1 << kLevel), node)), ...);
     }(std::make_index_sequence<kLevels>());
-    hn::Store(key, d, keys + row);
-    hn::Store(node, d, nodes + row);
+    if constexpr (sizeof(K) == 4) {
+      hn::Store(node, d32, nodes + row);
+    } else {
+      hn::Store(hn::DemoteTo(d32, node), d32, nodes + row);
+    }
   }
 }
 
@@ -63,51 +71,66 @@ HWY_INLINE size_t SearchWide(const K* level, size_t node, K key) {
   return child;
 }
 
-// Sets each row's bit in the mask of its rank. `rank_of` takes a row.
-template <class RankOf>
-HWY_INLINE void MarkRanks(size_t rows, RowMask* by_rank, RankOf rank_of) {
-  for (size_t first = 0; first < rows; first += kGroupRows) {
-    const uint8_t bit = BitOfRow(first);
-    uint8_t* bytes = by_rank->bytes.data() + ByteOfRow(first);
+// Ranks one column of a tile among its cuts. `rows` is a multiple of kGroupRows.
+template <class K>
+void Rank(const CutSearch& search, const K* search_keys, const K* tile, size_t group_stride,
+          size_t rows, int32_t* ranks) {
+  static constexpr std::array kSearches = {
+      SearchBinary<1, K>, SearchBinary<2, K>, SearchBinary<3, K>, SearchBinary<4, K>,
+      SearchBinary<5, K>, SearchBinary<6, K>, SearchBinary<7, K>, SearchBinary<8, K>};
+  kSearches[search.binary_levels - 1](search_keys, tile, group_stride, rows, ranks);
+
+  const K* level = search_keys + search.BinarySize();
+  size_t level_size = CutSearch::kWideCuts << search.binary_levels;
+  for (size_t left = search.wide_levels; left > 0; --left) {
+    for (size_t first = 0; first < rows; first += kGroupRows) {
+      const K* keys = tile + first / kGroupRows * group_stride;
 #pragma GCC unroll 16
-    for (size_t i = 0; i < kGroupRows; ++i) {
-      bytes[rank_of(first + i) * sizeof(RowMask) + ByteOfRow(i)] |= bit;
+      for (size_t i = 0; i < kGroupRows; ++i) {
+        ranks[first + i] = int32_t(SearchWide(level, ranks[first + i], keys[i]));
+      }
     }
+    level += std::exchange(level_size, level_size * (CutSearch::kWideCuts + 1));
   }
 }
 
-// `by_rank` is all zeros, and is left so. `rows` is a multiple of kGroupRows.
-template <class K>
-void BinColumn(const CutSearch& search, const K* search_keys, const K* tile, size_t group_stride,
-               size_t rows, RowMask* by_rank, RowMask* above) {
-  HWY_ALIGN K keys[kSweepRows];
-  HWY_ALIGN K nodes[kSweepRows];
-  static constexpr std::array kSearches = {SearchBinary<1, K>, SearchBinary<2, K>,
-                                           SearchBinary<3, K>, SearchBinary<4, K>,
-                                           SearchBinary<5, K>};
-  kSearches[search.binary_levels - 1](search_keys, tile, group_stride, rows, keys, nodes);
+// Writes a mask for each of the eight bits of the ranks from `shift` up.
+HWY_INLINE void SliceRanks(const int32_t* ranks, size_t rows, int shift, RowMask* bits) {
+  const hn::Repartition<int32_t, Bytes> d32;
+  const hn::Repartition<int16_t, Bytes> d16;
+  HWY_ALIGN uint8_t bytes[kSweepRows];
+  for (size_t row = 0; row < kSweepRows; row += kVecBytes) {
+    const auto quarter = [&](size_t i) HWY_ATTR {
+      const auto words = hn::Load(d32, ranks + row + i * kVecBytes / 4);
+      return hn::And(hn::ShiftRightSame(words, shift), hn::Set(d32, 0xFF));
+    };
+    const auto half = [&](size_t i) HWY_ATTR {
+      return hn::ReorderDemote2To(d16, quarter(2 * i), quarter(2 * i + 1));
+    };
+    hn::Store(row < rows ? hn::ReorderDemote2To(Bytes(), half(0), half(1)) : hn::Zero(Bytes()),
+              Bytes(), bytes + row);
+  }
+  Transpose(bytes, bits->bytes.data());
+}
 
-  if (search.wide_levels == 0) {
-    MarkRanks(rows, by_rank, [&](size_t row) HWY_ATTR { return size_t(nodes[row]); });
-  } else {
-    const K* level = search_keys + CutSearch::kBinarySize;
-    size_t level_size = CutSearch::kWideCuts << search.binary_levels;
-    for (size_t i = 1; i < search.wide_levels; ++i) {
-      for (size_t row = 0; row < rows; ++row)
-        nodes[row] = K(SearchWide(level, nodes[row], keys[row]));
-      level += std::exchange(level_size, level_size * (CutSearch::kWideCuts + 1));
+// Writes the mask of the rows above each cut. Ranks halve into ranges as a lopsided tree's leaves
+// do, with their own bits for tests, and above[i] is that tree's R[i + 1].
+HWY_INLINE void MaskCuts(const int32_t* ranks, size_t rows, size_t cuts, RowMask* above) {
+  RowMask bits[8];
+  const int highest = std::bit_width(cuts) - 1;
+  for (int bit = highest; bit >= 0; --bit) {
+    if (bit == highest || bit % 8 == 7) SliceRanks(ranks, rows, bit / 8 * 8, bits);
+    const RowBits test = RowBits::Load(bits + bit % 8);
+    const size_t half = size_t{1} << bit;
+    RowBits lo = RowBits::All();
+    size_t mid = half - 1;
+    for (; mid + half < cuts; mid += 2 * half) {
+      const RowBits hi = RowBits::Load(above + mid + half);
+      (hi | (lo & test)).Store(above + mid);
+      lo = hi;
     }
-    MarkRanks(rows, by_rank,
-              [&](size_t row) HWY_ATTR { return SearchWide(level, nodes[row], keys[row]); });
+    if (mid < cuts) (lo & test).Store(above + mid);
   }
-
-  RowBits higher = RowBits::None();
-  for (size_t rank = search.cuts; rank > 0; --rank) {
-    higher = higher | RowBits::Load(by_rank + rank);
-    higher.Store(above + rank - 1);
-    RowBits::None().Store(by_rank + rank);
-  }
-  RowBits::None().Store(by_rank);
 }
 
 // Returns the masks, which live in `scratch`.
@@ -115,13 +138,8 @@ template <class Real>
 const RowMask* Bin(const SweepPlan<Real>& plan, const Matrix& input, Scratch& scratch) {
   // A cache line of each row at a time.
   constexpr size_t kColumns = 64 / sizeof(Real), kGroupStride = (kColumns + 1) * kGroupRows;
-  size_t ranks = 0;
-  for (const CutSearch& search : plan.searches) ranks = std::max<size_t>(ranks, search.cuts + 1);
-  const size_t mask_count = plan.cut_count + plan.derived.size();
-  RowMask* const masks = scratch.Reserve<RowMask>(mask_count + ranks);
-  RowMask* const by_rank = masks + mask_count;
-  std::fill_n(by_rank, ranks, RowMask{});
-
+  RowMask* const masks = scratch.Reserve<RowMask>(plan.cut_count + plan.derived.size());
+  HWY_ALIGN int32_t ranks[kSweepRows] = {};
   HWY_ALIGN Key<Real> tile[kSweepRows / kGroupRows * kGroupStride];
   RowMask* next = masks;
   for (size_t first = 0; first < plan.columns.size(); first += kColumns) {
@@ -129,8 +147,9 @@ const RowMask* Bin(const SweepPlan<Real>& plan, const Matrix& input, Scratch& sc
     FillTile<Real>(input, std::span(plan.columns).subspan(first, count), tile, kGroupStride);
     for (size_t i = 0; i < count; ++i) {
       const CutSearch& search = plan.searches[first + i];
-      BinColumn(search, &plan.search_keys[search.first_key], tile + i * kGroupRows, kGroupStride,
-                TileSize(input.rows, 1), by_rank, next);
+      Rank(search, &plan.search_keys[search.first_key], tile + i * kGroupRows, kGroupStride,
+           TileSize(input.rows, 1), ranks);
+      MaskCuts(ranks, input.rows, search.cuts, next);
       next += search.cuts;
     }
   }

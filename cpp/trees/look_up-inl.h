@@ -13,29 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortboost::trees::HWY_NAMESPACE {
 
-// Swaps the kShift x kShift blocks off the diagonal of the bit matrices that span a and b.
-template <int kShift>
-HWY_INLINE void SwapBits(ByteVec& a, ByteVec& b) {
-  const hn::Repartition<uint16_t, Bytes> d;
-  const auto low = hn::Set(d, kShift == 4 ? 0x0F0F : kShift == 2 ? 0x3333 : 0x5555);
-  const auto change =
-      hn::And(hn::Xor(hn::ShiftRight<kShift>(hn::BitCast(d, a)), hn::BitCast(d, b)), low);
-  b = hn::Xor(b, hn::BitCast(Bytes(), change));
-  a = hn::Xor(a, hn::BitCast(Bytes(), hn::ShiftLeft<kShift>(change)));
-}
-
-// Turns eight masks, one per bit of a number, into a byte per row.
-HWY_INLINE void Transpose(const RowMask* bits, uint8_t* numbers) {
-  for (size_t offset = 0; offset < sizeof(RowMask); offset += kVecBytes) {
-    ByteVec v[8];
-    for (size_t i = 0; i < 8; ++i) v[i] = hn::Load(Bytes(), bits[i].bytes.data() + offset);
-    for (const size_t i : {0, 1, 2, 3}) SwapBits<4>(v[i], v[i + 4]);
-    for (const size_t i : {0, 1, 4, 5}) SwapBits<2>(v[i], v[i + 2]);
-    for (const size_t i : {0, 2, 4, 6}) SwapBits<1>(v[i], v[i + 1]);
-    for (size_t i = 0; i < 8; ++i) hn::Store(v[i], Bytes(), numbers + i * sizeof(RowMask) + offset);
-  }
-}
-
 // Joins four byte planes into 32-bit words, and passes each vector with its first row.
 template <class Use>
 HWY_INLINE void Widen(const ByteVec (&planes)[4], Use use) {
@@ -153,8 +130,8 @@ HWY_INLINE void LookUp(const SweepPlan<Real>& plan, size_t index, const LeafTabl
   HWY_ALIGN uint8_t low[kSweepRows];
   HWY_ALIGN uint8_t high_bytes[kSweepRows];
   uint8_t* high = tree.leaves > 256 ? high_bytes : nullptr;
-  Transpose(bits, low);
-  if (high) Transpose(bits + 8, high);
+  Transpose(bits->bytes.data(), low);
+  if (high) Transpose(bits[8].bytes.data(), high);
   if constexpr (std::is_same_v<Real, float>) {
     if (leaves.HasFloatWeights()) {
       return AddFloats(plan, tree, low, high, rows,

@@ -17,16 +17,6 @@ namespace ortboost::trees::HWY_NAMESPACE {
 
 inline constexpr size_t kVecsPerMask = sizeof(RowMask) / kVecBytes;
 
-// Bit j of the mask's bytes holds rows 64j to 64j + 63. Widening bytes to words works inside
-// 128-bit blocks, which shuffles the rows of a wider vector. The bytes are assigned in the inverse
-// order, so rows come out in theirs. Within a group of 16 rows, offsets add.
-constexpr uint8_t BitOfRow(size_t row) { return uint8_t(1 << (row / sizeof(RowMask))); }
-constexpr size_t ByteOfRow(size_t row) {
-  constexpr size_t kWords = kVecBytes / 4;
-  const size_t lane = row % kVecBytes;
-  return row % sizeof(RowMask) - lane + lane % kWords / 4 * 16 + lane / kWords * 4 + lane % 4;
-}
-
 struct RowBits {
   template <class Make>
   static HWY_INLINE RowBits Each(Make make) {
@@ -63,6 +53,32 @@ struct RowBits {
 
   ByteVec parts[kVecsPerMask];
 };
+
+// Swaps the kShift x kShift blocks off the diagonal of the bit matrices that span a and b.
+template <int kShift>
+HWY_INLINE void SwapBits(ByteVec& a, ByteVec& b) {
+  const hn::Repartition<uint16_t, Bytes> d;
+  const auto low = hn::Set(d, kShift == 4 ? 0x0F0F : kShift == 2 ? 0x3333 : 0x5555);
+  const auto change =
+      hn::And(hn::Xor(hn::ShiftRight<kShift>(hn::BitCast(d, a)), hn::BitCast(d, b)), low);
+  b = hn::Xor(b, hn::BitCast(Bytes(), change));
+  a = hn::Xor(a, hn::BitCast(Bytes(), hn::ShiftLeft<kShift>(change)));
+}
+
+// Turns eight masks, one per bit of a number, into a byte per row, or the reverse.
+//
+// Bit j of a mask's bytes therefore holds rows 64j to 64j + 63. Their order among the bytes is the
+// one that packing 32-bit lanes leaves and unpacking undoes: both work inside 128-bit blocks.
+HWY_INLINE void Transpose(const uint8_t* from, uint8_t* to) {
+  for (size_t offset = 0; offset < sizeof(RowMask); offset += kVecBytes) {
+    ByteVec v[8];
+    for (size_t i = 0; i < 8; ++i) v[i] = hn::Load(Bytes(), from + i * sizeof(RowMask) + offset);
+    for (const size_t i : {0, 1, 2, 3}) SwapBits<4>(v[i], v[i + 4]);
+    for (const size_t i : {0, 1, 4, 5}) SwapBits<2>(v[i], v[i + 2]);
+    for (const size_t i : {0, 2, 4, 6}) SwapBits<1>(v[i], v[i + 1]);
+    for (size_t i = 0; i < 8; ++i) hn::Store(v[i], Bytes(), to + i * sizeof(RowMask) + offset);
+  }
+}
 
 }  // namespace ortboost::trees::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -117,11 +117,17 @@ void SweepBlock(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, cons
   }
 }
 
+uint32_t BinaryLevelsInRegisters() { return kVecBytes == 64 ? 8 : 5; }
+
 }  // namespace ortboost::trees::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortboost::trees {
+
+HWY_EXPORT(BinaryLevelsInRegisters);
+
+uint32_t CutSearch::MaxBinaryLevels() { return HWY_DYNAMIC_DISPATCH(BinaryLevelsInRegisters)(); }
 
 template <class Real>
 void Sweep(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,

@@ -8,6 +8,7 @@
 // 3. Look up. The bits are transposed into a byte per row, which byte shuffles turn into weights.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "trees/leaf_table.h"
@@ -38,12 +39,16 @@ struct alignas(64) RowMask {
   std::array<uint8_t, kSweepRows / 8> bytes;
 };
 
-// A feature's sorted cuts as a search tree: up to five binary levels, which vectors search for many
-// rows at once, then levels of eight cuts, which one vector compares with one row.
+// A feature's sorted cuts as a search tree: binary levels, which vectors search for many rows at
+// once, then levels of eight cuts, which one vector compares with one row.
 struct CutSearch {
-  static constexpr uint32_t kMaxBinaryLevels = 5, kWideCuts = 8;
-  // Binary level l has 2^l cuts, from index 2^l on. The wide levels follow in turn.
-  static constexpr uint32_t kBinarySize = 1 << kMaxBinaryLevels;
+  static constexpr uint32_t kWideCuts = 8;
+  // As many as this CPU's registers can look up.
+  static uint32_t MaxBinaryLevels();
+
+  // Binary level l has 2^l cuts, from index 2^l on. After padding for whole vectors, the wide
+  // levels follow in turn.
+  size_t BinarySize() const { return std::max(32U, 1U << binary_levels); }
 
   uint32_t cuts;  // The masks of a sweep's features follow each other, one per cut.
   uint32_t binary_levels, wide_levels;

@@ -95,7 +95,8 @@ class SweepPlanner {
     constexpr size_t kFanOut = CutSearch::kWideCuts + 1;
     CutSearch search{uint32_t(sorted.size()), 0, 0, uint32_t(plan_.search_keys.size())};
     size_t ranks = 1;
-    for (; ranks * CutSearch::kBinarySize <= sorted.size(); ranks *= kFanOut) ++search.wide_levels;
+    const uint32_t most_levels = CutSearch::MaxBinaryLevels();
+    for (; ranks << most_levels <= sorted.size(); ranks *= kFanOut) ++search.wide_levels;
     for (; ranks <= sorted.size(); ranks *= 2) ++search.binary_levels;
     plan_.searches.push_back(search);
 
@@ -112,7 +113,7 @@ class SweepPlanner {
     };
     plan_.search_keys.push_back(0);
     for (size_t level = 0; level < search.binary_levels; ++level) add_level(2);
-    plan_.search_keys.resize(search.first_key + CutSearch::kBinarySize);
+    plan_.search_keys.resize(search.first_key + search.BinarySize());
     for (size_t level = 0; level < search.wide_levels; ++level) add_level(kFanOut);
   }
 
