@@ -156,6 +156,7 @@ const RowMask* Bin(const SweepPlan<Real>& plan, const Matrix& input, Scratch& sc
   for (size_t i = 0; i < plan.derived.size(); ++i) {
     const std::span<const uint32_t> list = plan.derived[i];
     RowBits odd = RowBits::None();
+#pragma GCC unroll 4
     for (const uint32_t mask : list.subspan(1)) odd = odd ^ RowBits::Load(masks + mask);
     odd.Store(masks + list[0]);
   }

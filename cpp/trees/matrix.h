@@ -1,8 +1,10 @@
 // What a prediction reads and writes.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
 #include "core/dtype.h"
@@ -15,6 +17,7 @@ struct Matrix {
   DType type;
   size_t rows, columns;
   ptrdiff_t row_stride, column_stride;
+  size_t rows_after = 0;  // In the matrix that this is a part of.
 
   // Calls `body` with a typed pointer to the first element.
   template <class Body>
@@ -36,8 +39,20 @@ struct Matrix {
   Matrix Rows(size_t first, size_t count) const {
     Matrix part = *this;
     part.rows = count;
+    part.rows_after += rows - first - count;
     Visit([&](const auto* values) { part.data = values + ptrdiff_t(first) * row_stride; });
     return part;
+  }
+
+  // The bytes of as many rows again, or of those that are left. Empty unless they are contiguous.
+  std::span<const std::byte> NextRows() const {
+    std::span<const std::byte> bytes;
+    if (column_stride != 1 || row_stride != ptrdiff_t(columns)) return bytes;
+    Visit([&](const auto* values) {
+      const size_t count = std::min(rows, rows_after) * columns;
+      bytes = std::as_bytes(std::span(values + rows * columns, count));
+    });
+    return bytes;
   }
 };
 

@@ -1,6 +1,7 @@
 #include "trees/sweep.h"
 
 #include "simd/config.h"
+#include "trees/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trees/sweep.cc"
@@ -108,7 +109,12 @@ void SweepBlock(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, cons
                 Totals<Real> totals, Scratch& scratch, RowMask* reached) {
   const RowMask* masks = Bin(plan, input, scratch);
   RowBits::All().Store(reached);
+  // The next block arrives while the trees compute, if it is read whole and fits beside the masks.
+  const std::span<const std::byte> next_rows = input.NextRows();
+  const bool fetches = next_rows.size() <= 256 << 10 && 2 * plan.columns.size() > input.columns;
+  Prefetcher next(next_rows.first(fetches ? next_rows.size() : 0), plan.trees.size());
   for (size_t index = 0; index < plan.trees.size(); ++index) {
+    next.FetchShare();
     RowMask bits[16];
     for (size_t bit = 0; bit < 8; ++bit) RowBits::None().Store(bits + bit);
     if (plan.trees[index].leaves > 256) std::fill_n(bits + 8, 8, RowMask{});

@@ -3,9 +3,12 @@
 #include "trees/walk.h"
 
 #include <array>
+#include <optional>
 
+#include "trees/prefetcher.h"
 #include "trees/scratch.h"
 #include "trees/tile.h"
+#include "trees/tree_top.h"
 
 namespace ortboost::trees {
 namespace {
@@ -66,27 +69,6 @@ template <bool kUnrolled, class Node, class RootOf, class KeyAt, class Token>
   each([&](size_t path) { tokens[path] = nodes[at[path]].cut; });
 }
 
-// Brings the next tree into the cache, a share with each group of rows. A path's misses depend on
-// each other, so they would cost their full latency.
-class Prefetcher {
- public:
-  Prefetcher(std::span<const std::byte> tree, size_t rows) : rest_(tree) {
-    // With fewer rows, most of the tree is never visited.
-    if (tree.size() <= 8 * kLine * rows) share_ = (tree.size() / kLine * kPaths / rows + 1) * kLine;
-  }
-
-  void FetchShare() {
-    const size_t bytes = std::min(share_, rest_.size());
-    for (size_t i = 0; i < bytes; i += kLine) __builtin_prefetch(&rest_[i], 0, 2);
-    rest_ = rest_.subspan(bytes);
-  }
-
- private:
-  static constexpr size_t kLine = 64;
-  std::span<const std::byte> rest_;
-  size_t share_ = 0;
-};
-
 template <class Real, class Node>
 class Walker {
  public:
@@ -94,22 +76,36 @@ class Walker {
          const WalkTask& task)
       : plan_(plan), nodes_(nodes), leaves_(leaves), task_(task) {}
 
-  // `group_at` takes the first row of a group, and returns a function of a row in it and a place.
-  template <bool kConverted, class GroupAt>
-  void ByTree(GroupAt group_at, size_t rows, Totals<Real> totals) {
-    for (size_t index = task_.first_tree; index < task_.last_tree; ++index) {
-      const WalkTree& tree = plan_.trees[index];
-      Prefetcher next(index + 1 < task_.last_tree ? NodesOf(plan_.trees[index + 1])
-                                                  : std::span<const std::byte>(),
-                      rows);
-      for (size_t first = 0; first < rows; first += kPaths) {
-        next.FetchShare();
-        Group<kConverted>(
-            std::min(kPaths, rows - first), [root = tree.root](size_t) { return root; },
-            group_at(first), {tree.blind_steps, tree.size.depth}, first);
+  void ByTree(const UnsignedKey<Real>* tile, size_t rows, Totals<Real> totals) {
+    std::array<UnsignedKey<Real>, kPaths> starts;
+    EachTree(rows, totals, [&](const WalkTree& tree) {
+      Depths depths{tree.blind_steps, tree.size.depth};
+      std::optional<TreeTop<Real>> top;
+      if (depths.blind >= kTopLevels && rows > 2 * kPaths) {
+        top.emplace(nodes_, tree.root);
+        depths = {depths.blind - kTopLevels, depths.full - kTopLevels};
       }
-      leaves_.AddRows(index, tokens_.data(), rows, totals);
-    }
+      starts.fill(tree.root);
+      return [=, this, &starts](size_t first, size_t paths) {
+        const UnsignedKey<Real>* keys = tile + first * plan_.columns.size();
+        if (top) PassTop(*top, keys, starts.data());
+        Group<true>(
+            paths, [&starts](size_t path) { return starts[path]; },
+            [keys](size_t path, size_t place) { return (keys + place)[path]; }, depths, first);
+      };
+    });
+  }
+
+  template <class RowAt>
+  void ByTreeUnconverted(RowAt row_at, size_t rows, Totals<Real> totals) {
+    EachTree(rows, totals, [&](const WalkTree& tree) {
+      return [&](size_t first, size_t paths) {
+        Group<false>(
+            paths, [root = tree.root](size_t) { return root; },
+            [=](size_t path, size_t place) { return row_at(first + path)[place]; },
+            {tree.blind_steps, tree.size.depth}, first);
+      };
+    });
   }
 
   template <class Row>
@@ -131,6 +127,21 @@ class Walker {
   }
 
  private:
+  // `start` takes a tree, and returns what walks it for a group: its first row, and how many.
+  template <class Start>
+  void EachTree(size_t rows, Totals<Real> totals, Start start) {
+    for (size_t index = task_.first_tree; index < task_.last_tree; ++index) {
+      const auto walk_group = start(plan_.trees[index]);
+      // A path's cache misses depend on each other, so they would cost their full latency.
+      Prefetcher next(WorthFetching(index + 1, rows), (rows + kPaths - 1) / kPaths);
+      for (size_t first = 0; first < rows; first += kPaths) {
+        next.FetchShare();
+        walk_group(first, std::min(kPaths, rows - first));
+      }
+      leaves_.AddRows(index, tokens_.data(), rows, totals);
+    }
+  }
+
   // Unrolling gains little where each step converts a value.
   template <bool kConverted, class RootOf, class KeyAt>
   void Group(size_t paths, RootOf root_of, KeyAt key_at, Depths depths, size_t first_token) {
@@ -141,8 +152,12 @@ class Walker {
     Descend<false>(nodes_, paths, root_of, key_at, depths, &tokens_[first_token]);
   }
 
-  std::span<const std::byte> NodesOf(const WalkTree& tree) const {
-    return std::as_bytes(std::span(nodes_ + tree.root, tree.nodes));
+  // A tree's nodes, unless the rows are too few to visit most of them.
+  std::span<const std::byte> WorthFetching(size_t index, size_t rows) const {
+    if (index == task_.last_tree) return {};
+    const WalkTree& tree = plan_.trees[index];
+    const auto bytes = std::as_bytes(std::span(nodes_ + tree.root, tree.nodes));
+    return bytes.first(bytes.size() <= 8 * Prefetcher::kLine * rows ? bytes.size() : 0);
   }
 
   const WalkPlan<Real>& plan_;
@@ -170,11 +185,7 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
     for (size_t first = 0; first < input.rows; first += kGroupRows) {
       std::fill_n(tile + first * columns, kGroupRows, 0);
     }
-    const auto group_at = [=](size_t first) {
-      return
-          [keys = tile + first * columns](size_t row, size_t place) { return (keys + place)[row]; };
-    };
-    return walker.template ByTree<true>(group_at, input.rows, totals);
+    return walker.ByTree(tile, input.rows, totals);
   }
 
   input.VisitAs<Real>([&]<class Value>(const Value* values) {
@@ -183,10 +194,7 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
       return RawRow<Real, Value>{first, input.column_stride, columns};
     };
     if (task.order == WalkOrder::kByTree) {
-      const auto group_at = [=](size_t first) {
-        return [=](size_t row, size_t place) { return row_at(first + row)[place]; };
-      };
-      return walker.template ByTree<false>(group_at, input.rows, totals);
+      return walker.ByTreeUnconverted(row_at, input.rows, totals);
     }
     UnsignedKey<Real>* keys = task.converts ? ReserveTile(plan, 1) : nullptr;
     for (size_t i = 0; i < input.rows; ++i) {
