@@ -39,7 +39,9 @@ Operator ForestOperator(bool classifier, DType score_type) {
   };
   // ONNX Runtime shows no initializer to this rule, so an attribute repeats the number of columns.
   op.infer_shapes = [=](std::span<const SymbolicShape> inputs, const NumericAttributes& node) {
-    return ForestKernel::InferShapes(inputs[0], classifier, node.Int("score_columns").value_or(-1));
+    const std::optional<int64_t> columns = node.Int("score_columns");
+    return columns ? ForestKernel::InferShapes(inputs[0], classifier, *columns)
+                   : std::vector<SymbolicShape>();
   };
   return op;
 }

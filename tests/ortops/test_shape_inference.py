@@ -102,6 +102,6 @@ def test_a_forest_has_shapes_where_its_node_gives_the_columns(shape, rows):
         ("tensor(int64)", [rows]),
         ("tensor(float)", [rows, 3]),
     ]
-    assert [y.shape for y in open_forest(shape).get_outputs()] == [[rows], []]
+    assert [y.shape for y in open_forest(shape).get_outputs()] == [[], []]
     with pytest.raises(Exception, match="score_columns is 2, but the forest gives 3"):
         open_forest(shape, score_columns=2)

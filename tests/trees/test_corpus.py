@@ -40,6 +40,14 @@ def test_a_real_export_is_replaced_and_matches(case):
     case.check(ours(case.model))
 
 
+@each(REAL)
+def test_a_real_export_keeps_its_declared_outputs_even_if_they_are_wrong(case):
+    rewritten = ortboost.rewrite(case.model)
+    sessions = stock(case.model), ours(rewritten), stock(ortboost.restore(rewritten))
+    original, *others = ([(y.name, y.type, y.shape) for y in s.get_outputs()] for s in sessions)
+    assert others == [original] * 2
+
+
 @pytest.mark.oldest_ort
 @each(REAL)
 def test_restore_gives_the_right_answers_on_stock_ort(case):

@@ -26,7 +26,7 @@ def _forest(kind: str, suffix: str, score_type: int) -> OperatorSpec:
         _outputs(kind, score_type),
         decomposition=None,
         attributes=(
-            Attribute("score_columns", AttributeProto.INT, "lets the scores' shape be inferred"),
+            Attribute("score_columns", AttributeProto.INT, "lets the outputs' shapes be inferred"),
         ),
         types=(),
         domains=(DOMAIN,),

@@ -6,12 +6,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, defs, helper, numpy_helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    defs,
+    helper,
+    numpy_helper,
+)
 
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost.ortops._library import DOMAIN
-from ortboost.passes.graphs import ML_DOMAIN, Editor, constants, describe, graphs_in
+from ortboost.passes.graphs import ML_DOMAIN, Editor, constants, describe, graphs_in, opset
 
 _READERS = {
     "TreeEnsembleRegressor": _native.read_regressor,
@@ -132,15 +141,18 @@ def make_forest_node(
         graph, f"{outputs[-1]}.forest", np.frombuffer(forest.encode(), np.uint8)
     )
     op_type = ("ForestClassifier" if forest.labels else "ForestRegressor") + "Double" * double
-    # The attribute is for shape inference, to which ONNX Runtime shows no initializer.
-    return helper.make_node(
-        op_type,
-        [source, stored],
-        outputs,
-        name=name or None,
-        domain=DOMAIN,
-        score_columns=forest.score_columns,
-    )
+    node = helper.make_node(op_type, [source, stored], outputs, name=name or None, domain=DOMAIN)
+    if has_inferred_shapes(editor.model):
+        node.attribute.append(helper.make_attribute("score_columns", forest.score_columns))
+    return node
+
+
+def has_inferred_shapes(model: ModelProto) -> bool:
+    """Whether ONNX infers the shapes of the model's trees, so that ours may be inferred too.
+
+    Where it does not, exporters declare shapes that are wrong, which inference would contradict.
+    """
+    return opset(model, ML_DOMAIN) >= 3
 
 
 def predict(

@@ -17,6 +17,7 @@ from ortboost.passes import graphs
 from ortboost.passes.decisions import Decision, Outcome
 from ortboost.passes.tree_nodes import (
     describe_size,
+    has_inferred_shapes,
     is_tree_node,
     make_forest_node,
     read_tree_node,
@@ -74,7 +75,7 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
                 replacements[index] = _lower(editor, graph, node, reading.forest, double)
                 if for_reference:
                     replacements[index][0].attribute.append(helper.make_attribute("oracle", 1))
-                if graph is not model.graph:
+                if graph is not model.graph and has_inferred_shapes(model):
                     _declare_shapes(graph, replacements[index][0], reading.forest, double)
         graphs.replace_nodes(graph, replacements)
 
