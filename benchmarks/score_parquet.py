@@ -106,7 +106,8 @@ def report(model: Path, folder: Path, thread_counts: list[int], rounds: int) -> 
                 f"| {threads} | {rows:,} | {statistics.median(rates):,.0f} "
                 f"| {statistics.median(peers):,.0f} "
                 f"| {share:.0%} ({min(shares):.0%} to {max(shares):.0%}) | {max(peaks):.0f} MB |"
-                + " Misses the target" * missed
+                + " Misses the target"
+                * missed
             )
 
 

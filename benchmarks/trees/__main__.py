@@ -17,7 +17,7 @@ from benchmarks.trees import shapes
 from benchmarks.trees.loading import cost_of_opening, with_trees_repeated
 from ortboost.passes.zipmap import drop_zipmaps
 from ortboost.pipeline.comparison import compare
-from ortboost.pipeline.measure import Timing, fresh_batches, time_in_turns
+from ortboost.pipeline.measure import POOL_SPIN_SECONDS, Timing, fresh_batches, time_in_turns
 from ortboost.pipeline.runtime import Feeds, Runner, session_options
 from ortboost.pipeline.units import format_quantity
 from ortboost.pipeline.user_data import read_samples
@@ -107,16 +107,15 @@ def million(folder: Path, name: str) -> list[str]:
 def threads(folder: Path, name: str) -> list[str]:
     contest = Contest(folder, name)
     calls = [contest.run_ours, contest.on_threads(2)]
-    one, two = time_in_turns(calls, [contest.samples.batch(0, 100_000)], 3.0)
+    one, two = time_in_turns(calls, [contest.samples.batch(0, 100_000)], 4.0, POOL_SPIN_SECONDS)
     return [f"`{name}`", seconds(one.seconds), gain(one, two)]
 
 
 def loading(folder: Path, names: Sequence[str], scratch: Path) -> Iterator[list[str]]:
     paths = {f"`{name}`": folder / f"{name}.onnx" for name in names}
     if "xgb" in names:
-        for times in (10, 100):
-            paths[f"`xgb` x {times}"] = path = scratch / f"{times}.onnx"
-            onnx.save(with_trees_repeated(folder / "xgb.onnx", times), path)
+        paths["`xgb` x 10"] = path = scratch / "tenfold.onnx"
+        onnx.save(with_trees_repeated(folder / "xgb.onnx", 10), path)
     for label, path in paths.items():
         onnx.save(ortboost.rewrite(path), fast := scratch / "fast.onnx")
         costs = cost_of_opening(path), cost_of_opening(fast), cost_of_opening(path, on_the_fly=True)

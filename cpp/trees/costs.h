@@ -1,5 +1,5 @@
 // The cost model that picks a kernel. Costs are cycles, as measured on Zen 3 with AVX2 by
-// benchmarks/trees/methods.py. Only their ratios matter.
+// benchmarks/trees/methods.py, and checked on Ice Lake with AVX-512. Only their ratios matter.
 #pragma once
 
 #include "trees/scan.h"

@@ -1,4 +1,4 @@
-// Scalar on purpose: gathers are no faster than loads on the CPUs measured, and CMake keeps the
+// Scalar on purpose: gathers are no faster than loads on Zen 3 or Ice Lake, and CMake keeps the
 // compiler from vectorising this file.
 #include "trees/walk.h"
 

@@ -52,7 +52,8 @@ def optimize(
         shape: For drawn inputs, the sizes of free dimensions or the shapes of inputs, by name.
 
     Returns:
-        The report. Its `model` is the original if the answers differ or nothing is gained.
+        The report, which prints as a table and has `to_json()`. Its `status` is "optimized",
+        "nothing to gain" or "answers differ". Its `model` is the original unless it is the first.
     """
     if inputs is not None and shape:
         raise OrtboostError("give either data or shapes: the data has its own")
