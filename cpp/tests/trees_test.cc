@@ -96,12 +96,12 @@ TEST_CASE("lopsided trees around every size of table") {
 
 TEST_CASE("numbers of trees around every group") {
   for (const size_t trees : {1, 15, 16, 17, 63, 64, 65, 2049}) {
-    CheckAgainstOracle({.trees = trees, .leaves = 4, .all_modes = false}, {1, 20});
+    CheckAgainstOracle({.trees = trees, .leaves = 4, .all_modes = trees % 2 == 1}, {1, 20});
   }
 }
 
 TEST_CASE("any number of thresholds for a feature") {
-  for (const uint32_t thresholds : {12, 31, 33, 255, 300, 3000}) {
+  for (const uint32_t thresholds : {12, 31, 33, 100, 255, 300, 3000}) {
     CheckAgainstOracle({.trees = 20 + thresholds / 20,
                         .leaves = 200,
                         .features = 1,

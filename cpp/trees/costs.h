@@ -30,7 +30,8 @@ Cost ScanCost(const ScanPlan<Real>& plan) {
   const auto bytes = double(plan.bytes.size()), steps = double(plan.groups.items.size());
   // Beyond the second-level cache, memory sets the pace.
   const double per_step = std::max(steps * sizeof(ScanStep) > 400e3 ? 16 : 8, 3 + int(bytes) / 8);
-  return {0, 25 * bytes + per_step * steps + 5 * double(plan.tokens.size())};
+  const double sets = double(plan.set_tables.size()) * (100 + steps);
+  return {0, 25 * bytes + sets + per_step * steps + 5 * double(plan.tokens.size())};
 }
 
 // What a tree adds to a sweep, without its share of the binning.

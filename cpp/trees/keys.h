@@ -36,7 +36,8 @@ ORTBOOST_HOST_DEVICE UnsignedKey<Real> Unsigned(Key<Real> key) {
   return key ^ kLowestKey<Real>;
 }
 
-// lower_bound with no branch to mispredict. `sorted` holds `key`.
+// The place of `key`, with no branch to mispredict. If it is absent: that of the last smaller one,
+// or 0.
 template <class K>
 size_t CountBelow(std::span<const K> sorted, K key) {
   size_t first = 0;

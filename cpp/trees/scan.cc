@@ -1,6 +1,7 @@
 #include "trees/scan.h"
 
 #include "simd/config.h"
+#include "trees/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trees/scan.cc"
@@ -53,7 +54,8 @@ class RankTable {
 };
 
 template <size_t kChunks>
-void ScanSteps(std::span<const ScanStep> steps, const uint8_t* ranks, uint8_t* leaves) {
+void ScanSteps(std::span<const ScanStep> steps, const uint8_t* ranks, const TreeBits* sets,
+               uint8_t* leaves) {
   const Bytes d;
   const hn::RebindToSigned<Bytes> signed_bytes;
   const RankTable<kChunks> table(ranks);
@@ -62,8 +64,12 @@ void ScanSteps(std::span<const ScanStep> steps, const uint8_t* ranks, uint8_t* l
   for (const ScanStep& step : steps) {
     for (size_t first = 0; first < kScanTrees; first += kVecBytes) {
       ByteVec& leaf = lowest[first / kVecBytes];
-      const auto goes_right = hn::Gt(hn::BitCast(signed_bytes, table.At(&step.byte[first])),
-                                     hn::Load(signed_bytes, &step.rank[first]));
+      auto goes_right = hn::Gt(hn::BitCast(signed_bytes, table.At(&step.byte[first])),
+                               hn::Load(signed_bytes, &step.rank[first]));
+      if (sets) {
+        const auto* bits = reinterpret_cast<const uint8_t*>(sets + (&step - steps.data()));
+        goes_right = hn::Or(goes_right, hn::LoadMaskBits(signed_bytes, bits + first / 8));
+      }
       const ByteVec target = hn::IfThenElseZero(hn::RebindMask(d, goes_right),
                                                 hn::Load(d, &step.first_right_leaf[first]));
       const auto on_path = hn::Eq(leaf, hn::Load(d, &step.first_leaf[first]));
@@ -74,12 +80,12 @@ void ScanSteps(std::span<const ScanStep> steps, const uint8_t* ranks, uint8_t* l
     hn::Store(lowest[i / kVecBytes], d, leaves + i);
 }
 
-// Writes the leaf that each tree of a group ends at.
+// Writes the leaf that each tree of a group ends at. `sets` is null, or has a word for each step.
 void ScanGroup(std::span<const ScanStep> steps, const uint8_t* ranks, size_t rank_count,
-               uint8_t* leaves) {
+               const TreeBits* sets, uint8_t* leaves) {
   static constexpr std::array kByChunks = {ScanSteps<1>, ScanSteps<2>, ScanSteps<3>, ScanSteps<4>,
                                            ScanSteps<6>, ScanSteps<6>, ScanSteps<8>, ScanSteps<8>};
-  kByChunks[(rank_count - 1) / 16](steps, ranks, leaves);
+  kByChunks[(std::max<size_t>(rank_count, 1) - 1) / 16](steps, ranks, sets, leaves);
 }
 
 bool HasShuffles() { return kHasShuffle; }
@@ -114,6 +120,18 @@ void Rank(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, uint8_
   for (size_t i = 0; i < count; ++i) ranks[i] = nodes[i] ^ 0x80;
 }
 
+// Writes, for each step, the trees whose split is a set that sends the row right.
+template <class Real, class Value>
+void TestSets(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, TreeBits* right) {
+  const size_t steps = plan.groups.items.size();
+  std::fill_n(right, steps, 0);
+  for (const auto& [column, cuts, table] : plan.set_tables) {
+    const Key<Real> key = KeyOf(static_cast<Real>(row[column.feature * stride]), column.nan_key);
+    const size_t near = CountBelow<Key<Real>>(cuts, key), rank = near + (cuts[near] < key);
+    for (size_t step = 0; step < steps; ++step) right[step] |= table[rank * steps + step];
+  }
+}
+
 }  // namespace
 
 bool ScanHasShuffles() { return HWY_DYNAMIC_DISPATCH(HasShuffles)(); }
@@ -124,13 +142,21 @@ void Scan(const ScanPlan<Real>& plan, const LeafTable<Real>& leaves, const Matri
   alignas(64) std::array<uint8_t, kMaxRankBytes> ranks{};
   alignas(64) std::array<uint8_t, kScanTrees> numbers;
   std::array<Token<Real>, kScanTrees> tokens;
+  thread_local Scratch scratch;
+  // Highway may read eight bytes wherever it loads a mask.
+  TreeBits* sets =
+      plan.set_tables.empty() ? nullptr : scratch.Reserve<TreeBits>(plan.groups.items.size() + 1);
   for (size_t row = 0; row < input.rows; ++row) {
     input.VisitAs<Real>([&](const auto* values) {
-      Rank(plan, values + ptrdiff_t(row) * input.row_stride, input.column_stride, ranks.data());
+      values += ptrdiff_t(row) * input.row_stride;
+      Rank(plan, values, input.column_stride, ranks.data());
+      if (sets) TestSets(plan, values, input.column_stride, sets);
     });
     for (size_t first = 0; first < plan.tokens.size(); first += kScanTrees) {
-      HWY_DYNAMIC_DISPATCH(ScanGroup)(plan.groups[first / kScanTrees], ranks.data(),
-                                      plan.bytes.size(), numbers.data());
+      const size_t group = first / kScanTrees;
+      HWY_DYNAMIC_DISPATCH(ScanGroup)(plan.groups[group], ranks.data(), plan.bytes.size(),
+                                      sets ? sets + plan.groups.bounds[group] : nullptr,
+                                      numbers.data());
       const size_t count = std::min(kScanTrees, plan.tokens.size() - first);
       for (size_t i = 0; i < count; ++i) tokens[i] = plan.tokens[first + i][numbers[i]];
       leaves.AddTrees(first, tokens.data(), count, totals.From(row));

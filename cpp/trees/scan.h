@@ -22,15 +22,28 @@ struct alignas(64) ScanStep {
   std::array<uint8_t, kScanTrees> first_leaf, first_right_leaf;
 };
 
+using TreeBits = uint64_t;  // One for each tree of a group.
+
+// Answers every split of a column that has several cuts, as a category set does, at one look-up.
+template <class Real>
+struct SetTable {
+  Column<Real> column;
+  std::vector<Key<Real>> cuts;
+  // For each rank among the cuts, and then each step: the trees in which the row goes right.
+  std::vector<TreeBits> right;
+};
+
 template <class Real>
 struct ScanPlan {
   // Empty if a tree has too many leaves, or the forest too many cuts.
-  static std::optional<ScanPlan> From(const WalkPlan<Real>& walk);
+  static std::optional<ScanPlan> From(const Forest& forest, const LeafTable<Real>& leaves,
+                                      const WalkPlan<Real>& walk);
 
   // A byte of the table ranks a column among up to 255 of its cuts, from -128 because x86 compares
   // signed bytes. Its cuts are a search tree in 256 entries: the children of i are 2i and 2i + 1.
   std::vector<Column<Real>> bytes;
   std::vector<UnsignedKey<Real>> cuts;
+  std::vector<SetTable<Real>> set_tables;
   Lists<ScanStep> groups;
   Lists<Token<Real>> tokens;  // Per tree, by leaf number.
 };

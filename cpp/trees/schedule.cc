@@ -53,7 +53,7 @@ Schedule<Real>::Schedule(const Forest& forest, const LeafTable<Real>& leaves, Me
     stages_.push_back(PlanStage(forest, first));
     if (stages_.back().sweep) max_rows_ = kSweepRows;
   }
-  PlanScan();
+  PlanScan(forest);
 }
 
 template <class Real>
@@ -83,9 +83,9 @@ auto Schedule<Real>::PlanStage(const Forest& forest, size_t first) const -> Stag
 }
 
 template <class Real>
-void Schedule<Real>::PlanScan() {
+void Schedule<Real>::PlanScan(const Forest& forest) {
   if (method_ != Method::kScan && (method_ != Method::kAutomatic || !ScanHasShuffles())) return;
-  scan_ = ScanPlan<Real>::From(walk_);
+  scan_ = ScanPlan<Real>::From(forest, leaves_, walk_);
   if (!scan_) return;
   const auto wins = [&, scan = ScanCost(*scan_)](size_t rows) {
     double others = 0;

@@ -28,7 +28,7 @@ class Schedule {
 
   bool MaySweep(size_t tree) const;
   Stage PlanStage(const Forest& forest, size_t first) const;
-  void PlanScan();
+  void PlanScan(const Forest& forest);
 
   WalkTask PlanWalk(const Stage& stage, size_t rows) const;
   double CostOfWalk(const Stage& stage, size_t rows) const;
