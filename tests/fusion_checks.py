@@ -43,10 +43,10 @@ def random_feeds(model, **sizes):
     return feeds
 
 
-def check(model, feeds=None, tolerance=0, evaluate=True):
+def check(model, feeds=None, tolerance=0, evaluate=True, target="cpu"):
     """Compare the fused model, its restoration and the evaluator. Return the fused operators."""
     feeds = random_feeds(model) | (feeds or {})
-    fused = ortboost.rewrite(model, fuse=True)
+    fused = ortboost.rewrite(model, fuse=True, target=target)
     restored = ortboost.restore(fused)
     assert {entry.domain for entry in restored.opset_import} <= {"", "ai.onnx.ml"}
     onnx.shape_inference.infer_shapes(restored, check_type=True)

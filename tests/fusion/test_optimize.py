@@ -58,9 +58,9 @@ def costs(monkeypatch):
     return prices
 
 
-@pytest.mark.parametrize("element", ["float", "float16"])
-def test_optimize_fuses_by_default(element):
-    report = ortboost.optimize(parse(NETWORK.format(element)))
+@pytest.mark.parametrize(("element", "target"), [("float", "cpu"), ("float16", "cuda")])
+def test_optimize_fuses_by_default(element, target):
+    report = ortboost.optimize(parse(NETWORK.format(element)), target=target)
     assert report.status == "optimized"
     assert [op.removesuffix("Float16") for op in op_types(report.model)] == [
         "Rotary",

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from fusion_checks import check, fused_op_types, parse, reasons
 
+import ortboost
+
 pytestmark = pytest.mark.oldest_ort
 
 INTEGERS = """int64[1] i0 = {0}, int64[1] i2 = {2}, int64[1] i3 = {3}, int64[1] i4 = {4},
@@ -36,6 +38,11 @@ def model_of(inputs, body, opset=18, outputs="y"):
 )
 def test_rotary(element, body, opset):
     assert check(model_of(f"{element}[N, 3, 8] x", body, opset)) == ["Rotary"]
+
+
+def test_an_output_without_a_declared_shape_keeps_the_inferred_one():
+    model = model_of("float[N, 8] x", f"a, b = Split<axis = -1>(x, even)  {RIGHT}")
+    assert ortboost.InferenceSession(model, fuse=True).get_outputs()[0].shape == ["N", 8]
 
 
 def test_rotary_keeps_a_half_that_is_used_elsewhere_and_joins_a_region():

@@ -118,7 +118,8 @@ def test_selections_keep_their_bits(graph, size, with_barriers):
 @given(st.data(), st.sampled_from([3, 8, 20]))
 def test_functions_keep_their_tolerance(dtype, tolerance, data, size):
     graph = data.draw(graphs(dtype))
-    check(graph.model(SMOOTH + BARRIERS, size), graph.normal_feeds(), tolerance)
+    target = "cuda" if dtype is np.float16 else "cpu"  # For which the most is fused.
+    check(graph.model(SMOOTH + BARRIERS, size), graph.normal_feeds(), tolerance, target=target)
 
 
 def test_most_nodes_of_such_graphs_are_fused():

@@ -104,7 +104,7 @@ def test_casts_round_inside_a_region():
 def test_results_of_two_types_take_two_nodes():
     model = parse("""g (float[99] x) => (float[99] b, float16[99] y) {
         a = Neg(x)  b = Abs(a)  c = Cast<to = 10>(b)  y = Neg(c) }""")
-    assert check(model) == ["Elementwise", "ElementwiseFloat16"]
+    assert check(model, target="cuda") == ["Elementwise", "ElementwiseFloat16"]
 
 
 def test_a_boolean_that_is_needed_elsewhere_stays_a_node():
@@ -145,6 +145,25 @@ def test_functions_are_fused():
     text = """g (float[9] x) => (float[9] y) { a = local.F(x)  y = local.F(a) }
         <domain: "local", opset_import: ["": 18]> F (p) => (q) { s = Mul(p, p)  q = Neg(s) }"""
     assert fused_op_types(parse(text, imports=', "local": 1')) == ["Elementwise"]
+
+
+@pytest.mark.parametrize(("opset", "first"), [(17, "Softmax"), (11, "F")])
+def test_a_function_of_another_opset_is_inlined_if_it_means_the_same(opset, first):
+    text = f"""g (float[2, 3, 4] x) => (float[2, 3, 4] y) {{
+        a = local.F(x)  b = Neg(a)  y = Abs(b) }}
+        <domain: "local", opset_import: ["": {opset}]> F (p) => (q) {{ q = Softmax(p) }}"""
+    assert fused_op_types(parse(text, imports=', "local": 1')) == [first, "Elementwise"]
+
+
+def test_text_that_is_not_utf8_is_not_read():
+    model = parse(CHAIN)
+    model.graph.initializer.add(name="t", data_type=onnx.TensorProto.STRING, string_data=[b"\xff"])
+    assert fused_op_types(model) == ["Elementwise"]
+
+
+def test_a_large_odd_exponent_keeps_the_sign():
+    text = "g (float[1] x) => (float[1] y) <int64 e = {16777217}> { a = Neg(x)  y = Pow(a, e) }"
+    assert check(parse(text), {"x": np.float32([1])}) == ["Neg", "Pow"]
 
 
 def test_arithmetic_proves_a_type_after_an_unknown_operator():

@@ -134,9 +134,8 @@ def sort_nodes(graph: GraphProto) -> None:
 
 def inline_functions(model: ModelProto, is_chosen: Callable[[FunctionProto], bool]) -> None:
     chosen = [function for function in model.functions if is_chosen(function)]
-    for entry in (entry for function in chosen for entry in function.opset_import):
-        if not opset(model, entry.domain):
-            model.opset_import.append(entry)
+    for function in model.functions if chosen else ():
+        _share_opsets(model, function)
     pending = {(function.domain, function.name) for function in chosen}
     while pending:
         functions = [f for f in model.functions if (f.domain, f.name) in pending]
@@ -148,6 +147,27 @@ def inline_functions(model: ModelProto, is_chosen: Callable[[FunctionProto], boo
             _pass_defaults(model, [f for f in functions if (f.domain, f.name) in names])
         model.CopyFrom(onnx.inliner.inline_selected_functions(model, sorted(names)))
         pending = pending - names
+
+
+def _share_opsets(model: ModelProto, function: FunctionProto) -> None:
+    """ONNX's inliner wants one version of a domain in the model and in all of its functions."""
+    for entry in function.opset_import:
+        if not (version := opset(model, entry.domain)):
+            model.opset_import.append(entry)
+        elif version != entry.version:
+            for node in (n for n in nodes_in(function.node) if n.domain == entry.domain):
+                if _revision(node, version) != _revision(node, entry.version):
+                    raise OrtboostError(
+                        f"cannot inline the model's functions: {function.name!r} has "
+                        f"{node.op_type} of opset {entry.version}, which differs in the model's "
+                        f"opset {version}"
+                    )
+            entry.version = version
+
+
+def _revision(node: NodeProto, version: int) -> int | None:
+    key = node.op_type, version, node.domain
+    return onnx.defs.get_schema(*key).since_version if onnx.defs.has(*key) else None
 
 
 def _pass_defaults(model: ModelProto, functions: Iterable[FunctionProto]) -> None:

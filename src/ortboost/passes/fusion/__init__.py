@@ -1,17 +1,20 @@
 """The fusions: patterns of standard nodes that one of our operators runs in one pass."""
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto, helper
 
+from ortboost._errors import OrtboostError
 from ortboost.ortops._catalog import find_spec
 from ortboost.ortops._library import DOMAIN
 from ortboost.passes import graphs
 from ortboost.passes.decisions import Decision, Outcome
-from ortboost.passes.fusion import regions, rotary, scatter, transpose_cast, triangle
+from ortboost.passes.fusion import hazards, regions, rotary, scatter, transpose_cast, triangle
 from ortboost.passes.fusion.found import Fusion
-from ortboost.passes.fusion.inference import facts_of, infer
+from ortboost.passes.fusion.inference import facts_of, infer, is_made_up
 from ortboost.passes.fusion.view import View
 
 # Regions come last, because they would take the Neg, Where and Cast nodes of the others.
@@ -38,7 +41,8 @@ def fuse(model: ModelProto, provider: str, families: Collection[str] = FAMILIES)
     """Apply these families, with only the operators that have a kernel for `provider`."""
     if not families or graphs.opset(model, "") < _FIRST_OPSET:
         return []
-    graphs.inline_functions(model, lambda function: function.domain not in _RUNTIME_DOMAINS)
+    with suppress(OrtboostError):  # The nodes around the calls can still be fused.
+        graphs.inline_functions(model, lambda function: function.domain not in _RUNTIME_DOMAINS)
     for graph in graphs.graphs_in(model.graph):
         graphs.sort_nodes(graph)
     fuser = _Fuser(model, provider, families)
@@ -61,7 +65,7 @@ class _Fuser:
             released |= self.visit(inner, inner_annotated, view)
         for family, find in FAMILIES.items():
             found = find(view) if family in self._families else ()
-            if fusions := [fusion for fusion in found if self._accept(family, fusion)]:
+            if fusions := [fusion for fusion in found if self._accept(view, family, fusion)]:
                 released |= self._replace(graph, view, fusions)  # type: ignore[arg-type]
                 graphs.remove_unused(graph, released)
                 view = View(self._model, graph, facts, outer)
@@ -69,41 +73,53 @@ class _Fuser:
             graphs.remove_unused(graph, released)
         return released
 
-    def _accept(self, family: str, found: Fusion | Decision) -> bool:
+    def _accept(self, view: View, family: str, found: Fusion | Decision) -> bool:
         if isinstance(found, Decision):
             self.decisions.append(found)
             return False
-        spec = find_spec(DOMAIN, found.node.op_type)
-        outcome, detail = Outcome.FUSED, found.detail
-        if not spec or self._provider not in spec.providers:
-            device = self._provider.removesuffix("ExecutionProvider")
-            outcome, detail = Outcome.LEFT, f"ortboost has no {device} kernel for this operator"
+        objection = self._objection(view, found)
+        outcome, detail = (Outcome.LEFT, objection) if objection else (Outcome.FUSED, found.detail)
         name = graphs.describe(found.node)
         self.decisions.append(
             FusionDecision(outcome, found.node.op_type, name, detail, family, found.computes_in)
         )
         return outcome == Outcome.FUSED
 
+    def _objection(self, view: View, fusion: Fusion) -> str:
+        spec = find_spec(DOMAIN, fusion.node.op_type)
+        device = self._provider.removesuffix("ExecutionProvider")
+        if not spec or self._provider not in spec.providers:
+            return f"ortboost has no {device} kernel for this operator"
+        if device == "CPU" and hazards.rounds_sooner(view, fusion):
+            return "it would round to float16 a value that ONNX Runtime keeps in float32"
+        return self._flaw
+
+    @cached_property
+    def _flaw(self) -> str:
+        """Is first read before any edit, and never for a model with nothing to fuse."""
+        return hazards.flaw_in(self._model)
+
     def _replace(self, graph: GraphProto, view: View, fusions: list[Fusion]) -> set[str]:
         self._editor.import_domain(DOMAIN, 1)
-        declared = {value.name for value in (*graph.value_info, *graph.output)}
+        declared = {value.name: value for value in (*graph.value_info, *graph.output)}
         replaced = [node for fusion in fusions for node in fusion.replaced]
         replacements: dict[int, list[NodeProto]] = {node.index: [] for node in replaced}
         for fusion in fusions:
             nodes = self._editor.adopt([*fusion.preparation, fusion.node], fusion.node.output[0])
             replacements[fusion.replaced[-1].index] = nodes
-            graph.value_info.extend(
-                _declaration(view, name) for name in fusion.node.output if name not in declared
-            )
+            for name in fusion.node.output:
+                value = declared.get(name) or graph.value_info.add(name=name)
+                if not value.type.tensor_type.HasField("shape"):
+                    value.type.CopyFrom(_type_of(view, name))
         graphs.replace_nodes(graph, replacements)
         graphs.sort_nodes(graph)
         return {name for node in replaced for name in (*node.inputs, node.output)} - {""}
 
 
-def _declaration(view: View, name: str) -> ValueInfoProto:
+def _type_of(view: View, name: str) -> TypeProto:
     """Without shapes, ONNX Runtime's own optimisations would stop at our node."""
     shape = view.shape(name)
     if shape is not None:
         # The names that inference makes up could clash with those of its next run.
-        shape = tuple(None if str(size).startswith("unk__") else size for size in shape)
-    return helper.make_tensor_value_info(name, view.type(name), shape)
+        shape = tuple(None if is_made_up(size) else size for size in shape)
+    return helper.make_tensor_type_proto(view.type(name), shape)

@@ -27,14 +27,21 @@ class Fact(NamedTuple):
     shape: Shape | None = None
 
 
-def infer(model: ModelProto) -> GraphProto:
-    """Return an annotated copy of the graph, whose subgraphs come in the model's order."""
+def infer(model: ModelProto, *, trusts_declarations: bool = True) -> GraphProto:
+    """Return an annotated copy of the graph, whose subgraphs come in the model's order.
+
+    Args:
+        trusts_declarations: False derives every shape from those of the inputs alone.
+    """
     outline = ModelProto()
     outline.CopyFrom(model)
     editor = graphs.Editor(outline)
     editor.import_domain("", 18)
     for graph in graphs.graphs_in(outline.graph):
         _drop_weights(graph, has_defaults=model.ir_version >= 4)
+        for value in () if trusts_declarations else (*graph.value_info, *graph.output):
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
         stand_ins = {
             index: nodes
             for index, node in enumerate(graph.node)
@@ -54,6 +61,11 @@ def facts_of(graph: GraphProto) -> dict[str, Fact]:
         if value.type.tensor_type.elem_type:
             facts[value.name] = _fact(value)
     return facts
+
+
+def is_made_up(size: int | str | None) -> bool:
+    """Whether this is a name that inference gives to a dimension that it does not know."""
+    return str(size).startswith("unk__")
 
 
 def _fact(value: ValueInfoProto) -> Fact:

@@ -19,7 +19,7 @@ _LARGEST: dict[int, float] = {
     TensorProto.FLOAT16: (2 - 2**-10) * 2**15,
     TensorProto.BFLOAT16: (2 - 2**-7) * 2**127,
 }
-_CASTS = ("Cast", "CastLike")
+CASTS = ("Cast", "CastLike")
 
 
 def operands(node: Node) -> list[str]:
@@ -29,10 +29,10 @@ def operands(node: Node) -> list[str]:
 
 def is_translatable(view: View, node: Node) -> bool:
     """Whether a node is one of the steps, on types that are proven."""
-    if node.op not in PRIMITIVES and node.op not in _FOLDED and node.op not in _CASTS:
+    if node.op not in PRIMITIVES and node.op not in _FOLDED and node.op not in CASTS:
         return False
     types = [view.type(name) for name in operands(node)]
-    if node.op in _CASTS:
+    if node.op in CASTS:
         return view.type(node.output) in FLOATS and types[0] in (*FLOATS, TensorProto.BOOL)
     if node.op == "Clip" and any(_known(view, name) is None for name in node.inputs[1:] if name):
         return False
@@ -65,6 +65,8 @@ def _inlined(view: View, node: Node, name: str) -> float | None:
     number, rank = _known(view, name), view.rank(name)
     if number is None or rank is None or view.type(name) == TensorProto.BOOL:
         return None
+    if isinstance(number, int) and abs(number) > 2**24:
+        return None  # float32 would make an odd exponent even.
     ranks = (view.rank(other) or 0 for other in operands(node) if not view.is_constant(other))
     return number if rank <= max(ranks, default=0) else None
 
@@ -97,7 +99,7 @@ class Translation:
         apply, constant = self.builder.apply, self.builder.constant
         if node.op in _FOLDED:
             return reduce(lambda a, b: apply(_FOLDED[node.op], a, b), arguments)
-        if node.op in _CASTS:
+        if node.op in CASTS:
             return self._cast(node, arguments[0])
         if node.op == "LeakyRelu":
             arguments.append(constant(node.attribute("alpha", 0.01)))

@@ -80,7 +80,9 @@ class View:
             self._origins.pop(value.name, None)
         for name, tensor in tensors.items():
             self._origins[name] = Origin.CONSTANT
-            if prod(tensor.dims) <= _SMALL and tensor.data_location != TensorProto.EXTERNAL:
+            is_text = tensor.data_type == TensorProto.STRING
+            is_at_hand = tensor.data_location != TensorProto.EXTERNAL
+            if prod(tensor.dims) <= _SMALL and is_at_hand and not is_text:
                 self._arrays[name] = numpy_helper.to_array(tensor)
         for node in self.nodes:
             self._learn(node)
@@ -108,7 +110,7 @@ class View:
     def number(self, name: str) -> float | None:
         """The only element of a tensor of any rank, if it is known."""
         array = self._arrays.get(name)
-        return None if array is None or array.size != 1 or array.dtype == object else array.item()
+        return None if array is None or array.size != 1 else array.item()
 
     def producer(self, name: str, *ops: str) -> Node | None:
         """The node of this graph that makes a value, if it is one of `ops` or none is given."""
@@ -161,7 +163,7 @@ class View:
         first = self._arrays.get(node.inputs[0])
         if node.op in _SAME_NUMBER:
             return first
-        if node.op in ("Cast", "CastLike") and first is not None and first.dtype != object:
+        if node.op in ("Cast", "CastLike") and first is not None:
             to = self.type(node.output)
             is_plain = to in FLOATS or (to == TensorProto.INT64 and first.dtype.kind == "i")
             with np.errstate(over="ignore"):
