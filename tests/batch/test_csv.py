@@ -78,6 +78,19 @@ def test_options_settle_what_is_ambiguous(predict):
         predict("a;b\n1,5;1.500\n", "--decimal-comma")
 
 
+def test_names_may_come_one_to_a_line_and_one_may_be_a_word_for_a_number(predict):
+    assert predict("true,b\n1,2\n", "--columns", "b\ntrue\n") == {"y_0": [2], "y_1": [1]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_header_above_text_is_announced_unless_a_name_confirms_it(predict):
+    onnx.save(echo("string[N]"), "model.onnx")
+    with pytest.warns(UserWarning, match="starts with 'Oslo' as the header: pass --no-header"):
+        assert predict("Oslo\nRome\n") == {"y": ["Rome"]}
+    assert predict("Oslo\nRome\n", "--no-header") == {"y": ["Oslo", "Rome"]}
+    assert predict("city\nRome\n", "--header") == predict("x\nRome\n") == {"y": ["Rome"]}
+
+
 def test_a_header_alone_gives_no_rows(predict):
     assert predict("id,a,b\n", "--keep", "id") == {"id": [], "y_0": [], "y_1": []}
 
@@ -103,6 +116,10 @@ BAD_FILES = {
     "remove any title above": "Report,,\n,,\n" + CLEAN,
     "line 1 could be a header or a row": "x,1,NA\ny,2,3\nz,4,5\n",
     "line 3 could be a header or a row": "id,a\nk,2\nx,y,5\nz,7,8\nz,7,8\n",
+    "line 1 could be a header or a row, since it holds the number inf": "inf,NaN\n1,2\n3,4\n",
+    "line 1 could be a header or a row, since it holds the number TRUE": "TRUE,\n1,2\n3,4\n",
+    "is empty$": "\ufeff",
+    "has a line of over 2 MB": f"id,a,b\n{'x' * 3_000_000},1,2\ny,3,4\n",
     "mixes two kinds of line end": "id,a,b\r\nx,1,2\ny,1,2\r\n",
     "is not UTF-8": CLEAN.encode("utf-16"),
     "line 70,002 is not UTF-8": f"id,a,b\n{MANY}é,1,2\n".encode("cp1252"),

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from tables import REGRESSOR, assert_scored, echo, numbered_rows
+from tables import REGRESSOR, assert_scored, echo, numbered_rows, parse
 
 from ortboost.cli._shared import read_data
 
@@ -57,6 +58,34 @@ def test_a_folders_files_are_matched_to_the_first_by_name(command):
     assert pq.read_table("out.parquet").to_pydict() == expected
 
 
+def test_a_named_pandas_index_is_not_a_feature(command):
+    onnx.save(echo("float[N, M]"), "model.onnx")
+    pd.DataFrame({"id": [7, 3, 9], "a": [1, 2, 4]}).set_index("id").to_parquet("rows.parquet")
+    command("predict", "model.onnx", "rows.parquet", "-o", "out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == {"y": [1, 2, 4]}
+    command("predict", "model.onnx", "rows.parquet", "-o", "out.parquet", "--keep", "id")
+    assert pq.read_table("out.parquet").to_pydict() == {"id": [7, 3, 9], "y": [1, 2, 4]}
+
+
+def test_a_fixed_batch_is_not_taken_for_targets(command):
+    # The result's second axis has no known size, and is as long as the batch.
+    text = """g (float[2, 2] x) => (float[2, S, 1] y) <bool[2] both = {1, 1}, int64[1] last = {2}>
+        { m = ReduceMax<keepdims = 0>(x)  p = Cast<to = 9>(m)  k = Or(both, p)
+          c = Compress<axis = 1>(x, k)  y = Unsqueeze(c, last) }"""
+    onnx.save(parse(text), "model.onnx")
+    write("rows.parquet", {"a": [1, 3], "b": [2, 4]})
+    command("predict", "model.onnx", "rows.parquet", "-o", "out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == {"y_0_0": [1, 3], "y_1_0": [2, 4]}
+
+
+@pytest.mark.parametrize("key", [pa.array([b"\xff"]), pa.array([bytes(16)], pa.uuid()), [[1]]])
+def test_a_kept_column_that_csv_cannot_hold_is_named(command, key):
+    onnx.save(echo("float[N, 1]"), "model.onnx")
+    write("rows.parquet", {"key": key, "a": [1]})
+    with pytest.raises(ValueError, match=r"^CSV cannot hold column 'key'"):
+        command("predict", "model.onnx", "rows.parquet", "-o", "out.csv", "--keep", "key")
+
+
 @pytest.mark.parametrize(
     ("second", "message"),
     [
@@ -84,6 +113,7 @@ def test_a_failed_job_names_the_file_and_leaves_the_old_output(command, second, 
         ("rows/1.parquet -o rows/../rows/1.parquet", "would overwrite the input"),
         ("link.parquet -o rows/1.parquet", "would overwrite the input"),
         ("rows -o rows/out.parquet", "is inside the input"),
+        ("links -o rows/1.parquet", "would overwrite the input links/1"),
         ("rows -o out.xlsx", "must be a file named .parquet or .csv"),
         ("rows -o missing/out.csv", "there is no folder missing"),
         ("rows.csv -o out --engine ray", "Ray reads Parquet"),
@@ -93,9 +123,11 @@ def test_a_failed_job_names_the_file_and_leaves_the_old_output(command, second, 
 def test_outputs_that_are_refused(command, arguments, message):
     write("rows/1.parquet", numbered_rows(1)[0])
     Path("link.parquet").symlink_to("rows/1.parquet")
+    Path("links").mkdir()
+    Path("links/1").symlink_to("../rows/1.parquet")
     Path("rows.csv").touch()
     with pytest.raises(ValueError, match=message):
-        command("predict", MODEL, *arguments.split())
+        command("predict", MODEL, *arguments.split(), "--keep=id")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -49,8 +49,8 @@ def feature_names(
     width = row_width(target)
     if any(width == 1 or is_list(schema.field(i).type) for i in _alike(names, target.name)):
         return [target.name]
-    kept = {find_column(names, name) for name in keep}
-    return [field.name for i, field in enumerate(schema) if i not in kept and _is_feature(field)]
+    aside = {names[find_column(names, name)] for name in keep} | _pandas_index(schema)
+    return [field.name for field in schema if field.name not in aside and _is_feature(field)]
 
 
 def deal(inputs: Sequence[Input], schema: pa.Schema, features: Sequence[str]) -> list[list[int]]:
@@ -86,6 +86,12 @@ def cells_per_row(inputs: Sequence[Input]) -> int:
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _pandas_index(schema: pa.Schema) -> set[str]:
+    """A RangeIndex is described there too, but has no column."""
+    described = (schema.pandas_metadata or {}).get("index_columns", ())
+    return {name for name in described if isinstance(name, str)}
 
 
 def _is_feature(field: pa.Field) -> bool:

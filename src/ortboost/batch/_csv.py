@@ -27,6 +27,7 @@ with needs_extra("batch"):
 # Only double quotes quote, and nothing is a comment: 'tis and #12 are cells like any other.
 _FIXED = "quote = '\"', escape = '\"', comment = ''"
 _MOST_REJECTS = 100_000
+_NUMBER_AS_WORD = re.compile("true|false|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _NOT_UTF8 = "is not UTF-8 text: save it as 'CSV UTF-8'"
 _OPEN_QUOTE = "has a quote that is not closed at the end of its cell"
 _FAULTS = {
@@ -39,6 +40,7 @@ _FAULTS = {
 _FILE_FAULTS = {
     "Invalid unicode": _NOT_UTF8,
     "invalid state": "mixes two kinds of line end: save it with one kind",
+    "Maximum line size": f"has a line of over 2 MB, or {_OPEN_QUOTE}",
     "automatically detect": f"is not CSV, or {_OPEN_QUOTE}",
 }
 
@@ -81,6 +83,15 @@ class CsvRows:
                     yield pa.record_batch(batch[:left].columns, schema)
                 left -= len(batch)
 
+    def warn_of_header(self) -> None:
+        """Nothing tells names from a row of text, unless the user or the model knows one."""
+        if self.dialect.has_header:
+            _warn(
+                self.path,
+                f"took the line that starts with {self.schema.names[0]!r} as the header: pass "
+                "--no-header if it is a row, or --header to confirm",
+            )
+
     def warn_of_spaces(self, name: str) -> None:
         """A model tells ' Oslo' from 'Oslo', and either may be what it was trained on."""
         for batch in self.batches([name], 10_000):
@@ -104,7 +115,9 @@ def open_csv(path: Path, *, header: bool | None, decimal_comma: bool) -> CsvRows
         top = database.execute(
             f"FROM {replace(dialect, has_header=False).table()} LIMIT 1"
         ).fetchone()
-    first_row = [(cell or "").strip() for cell in top or ()]
+    if top is None:
+        raise OrtboostError("is empty")
+    first_row = [(cell or "").strip() for cell in top]
     if header is None:
         _require_clear_header(first_row, dialect)
     if lines := dialect.title_lines:
@@ -174,6 +187,9 @@ def _check_and_count(database: duckdb.DuckDBPyConnection, dialect: _Dialect, pat
 
 def _require_clear_header(first_row: list[str], dialect: _Dialect) -> None:
     numbers = [cell for cell in first_row if re.fullmatch(NUMBER, cell)]
+    # One of these words among other names is a name.
+    if all(_NUMBER_AS_WORD.fullmatch(cell) for cell in first_row if cell):
+        numbers = [cell for cell in first_row if cell]
     # That is the header which pandas writes for a bare matrix.
     counts_up = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
     if counts_up or (numbers and dialect.has_header):

@@ -24,13 +24,19 @@ def output_classes(model: ModelProto) -> dict[str, Classes]:
     return shared | zipmap_keys(model)
 
 
-def by_row(name: str, value: Any, declared: Sequence[Any], rows: int) -> NDArray[Any]:
+def has_targets_first(declared: Sequence[Any], fixed_rows: int | None) -> bool:
+    """Whether an output is `[targets, rows, classes]`, as a multi-output classifier's is."""
+    is_fixed = [isinstance(size, int) for size in declared]
+    return len(declared) == 3 and is_fixed[:2] == [True, False] and declared[0] != fixed_rows
+
+
+def by_row(name: str, value: Any, rows: int, targets_first: bool = False) -> NDArray[Any]:
     """Return an output as a matrix, or with one matrix per target as `[rows, targets, classes]`."""
     if isinstance(value, list) and value and all(isinstance(item, np.ndarray) for item in value):
-        return np.hstack([_flat(by_row(name, item, (), rows)) for item in value])
+        return np.hstack([_flat(by_row(name, item, rows)) for item in value])
     if not isinstance(value, np.ndarray):
         raise OrtboostError(f"the output {name!r} is not a tensor, so it cannot become columns")
-    if len(declared) == 3 and isinstance(declared[0], int) and not isinstance(declared[1], int):
+    if targets_first:
         value = value.swapaxes(0, 1)
     if value.shape[:1] != (rows,):
         raise OrtboostError(

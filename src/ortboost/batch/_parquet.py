@@ -72,7 +72,7 @@ def parquet_files(path: Path) -> list[Path]:
 def open_parquet(path: Path, root: Path) -> ParquetRows:
     """Read the footer of a file, which is `root` or lies below it."""
     with _opened(path) as file:
-        schema, footer = file.schema_arrow.remove_metadata(), file.metadata
+        schema, footer = file.schema_arrow, file.metadata
     partition = {}
     for key, equals, value in (part.partition("=") for part in path.relative_to(root).parts[:-1]):
         if equals and key not in schema.names:

@@ -109,10 +109,11 @@ class Scorer:
         session = self._session or self._open()
         with one_line_errors("the model fails on these rows"):
             values = session.run(None, feeds)
-        return {
-            output.name: _outputs.by_row(output.name, value, output.shape, size)[:rows]
-            for output, value in zip(session.get_outputs(), values, strict=True)
-        }
+        results = {}
+        for output, value in zip(session.get_outputs(), values, strict=True):
+            targets_first = _outputs.has_targets_first(output.shape, self._inputs[0].fixed_rows)
+            results[output.name] = _outputs.by_row(output.name, value, size, targets_first)[:rows]
+        return results
 
     def _open(self) -> InferenceSession:
         with _opening, one_line_errors("cannot open the model"):

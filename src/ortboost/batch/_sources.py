@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ from ortboost._errors import OrtboostError
 from ortboost.batch import _cells, _columns
 from ortboost.batch._parquet import open_parquet, parquet_files
 from ortboost.pipeline.samples import Input
+
+if TYPE_CHECKING:
+    from ortboost.batch._csv import CsvRows
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 CSV_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
@@ -103,10 +107,14 @@ def open_data(model: ModelProto, path: Path, reading: Reading) -> tuple[list[Sou
         with naming(source.path):
             for name in (*features, *reading.keep):
                 _columns.find_column(source.schema.names, name)
-    if warn_of_spaces := getattr(first, "warn_of_spaces", None):
-        for target, hand in zip(inputs, hands, strict=True):
-            for position in hand if target.dtype.kind == "O" else ():
-                warn_of_spaces(first.schema.names[position])
+    if is_csv(path):
+        rows = cast("CsvRows", first)
+        texts = [hand for i, hand in zip(inputs, hands, strict=True) if i.dtype.kind == "O"]
+        for position in chain(*texts):
+            rows.warn_of_spaces(rows.schema.names[position])
+        is_named = reading.keep or reading.columns or features == [i.name for i in inputs]
+        if texts and not is_named and reading.header is None:
+            rows.warn_of_header()
     return sources, Selection(inputs, features, reading.keep)
 
 

@@ -42,12 +42,20 @@ def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
 @contextmanager
 def csv_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
     for field in schema:
-        if pa.types.is_nested(field.type):
+        if pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
             raise OrtboostError(f"CSV cannot hold column {field.name!r}, which is {field.type}")
     names = _defused(pa.array(schema.names)).to_pylist()
 
     def for_spreadsheets(batch: pa.RecordBatch) -> pa.RecordBatch:
-        return pa.record_batch([_defused(column) for column in batch.columns], names)
+        columns = []
+        for field, column in zip(schema, batch.columns, strict=True):
+            try:
+                columns.append(_defused(column))
+            except pa.ArrowInvalid as error:
+                raise OrtboostError(
+                    f"CSV cannot hold column {field.name!r}, whose bytes are not UTF-8 text"
+                ) from error
+        return pa.record_batch(columns, names)
 
     empty = for_spreadsheets(pa.RecordBatch.from_pylist([], schema))
     with pyarrow.csv.CSVWriter(str(path), empty.schema) as writer:

@@ -94,7 +94,8 @@ def describe_table(
     from ortboost.batch._sources import Reading
 
     def names(options: list[str] | None) -> list[str]:
-        return [name for row in csv.reader(options or [], skipinitialspace=True) for name in row]
+        lines = (line for option in options or () for line in option.splitlines(keepends=True))
+        return [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
 
     return Reading(names(keep), names(columns) or None, header, decimal_comma)
 

@@ -79,6 +79,7 @@ def predict(
     with stderr.status("Checking the files"):
         graph, reading = load_model(model), describe_table(keep, columns, header, decimal_comma)
         sources, selection = _sources.open_data(graph, data, reading)
+    _job.require_apart(output, *(source.path for source in sources))  # A folder may hold links.
     rows, cores = sum(source.rows for source in sources), threads or len(os.sched_getaffinity(0))
     plan = partial(_job.Job.plan, graph, sources[0], selection, corrections=corrections)
 
