@@ -8,7 +8,10 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PIP := .venv/bin/python -m pip --quiet
 REUSE_BUILD := --no-build-isolation --config-settings=build-dir=build/python \
 	--config-settings=cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
-CPP_FILES = $(shell git ls-files '*.h' '*.cc' '*.cu' '*.cuh')
+CPP_FILES = $(shell git ls-files '*.h' '*.cc' '*.cu')
+TIDY := xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet
+# It needs the toolkit's headers, so it is linted only where it was built.
+CUDA_RUNTIME := cpp/cuda/runtime.cc
 
 .PHONY: demo test test-cpp test-python test-oldest-ort lint lint-python lint-cpp format install
 
@@ -33,6 +36,8 @@ test-python: install .venv/group-test
 	.venv/bin/python -m pytest --numprocesses $(JOBS)
 
 # The wheel reuses build/python, so both versions of ONNX Runtime load the same library.
+# Some exports of the corpus name opset 22, which the old one opens only with this variable.
+test-oldest-ort: export ALLOW_RELEASED_ONNX_OPSET_ONLY := 0
 test-oldest-ort: install
 	rm -rf build/wheel
 	$(PIP) wheel --no-deps $(REUSE_BUILD) --wheel-dir build/wheel .
@@ -94,9 +99,9 @@ lint-python: install .venv/group-lint
 
 lint-cpp: install .venv/group-lint build/sanitized/build.ninja
 	.venv/bin/clang-format --dry-run --Werror $(CPP_FILES)
-	git ls-files 'cpp/python/*.cc' | xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet -p build/python
-	git ls-files 'cpp/*.cc' ':!cpp/python' | \
-		xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet -p build/sanitized
+	git ls-files '*.cc' '*.cu' ':!cpp/python' ':!$(CUDA_RUNTIME)' | $(TIDY) -p build/sanitized
+	{ git ls-files 'cpp/python/*.cc'; grep -om1 $(CUDA_RUNTIME) build/python/compile_commands.json; } | \
+		$(TIDY) -p build/python
 
 format: .venv/group-lint
 	.venv/bin/ruff check --fix-only

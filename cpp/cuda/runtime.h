@@ -32,7 +32,7 @@ class DeviceScope {
   explicit DeviceScope(int device);
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
+  ~DeviceScope();  // NOLINT(performance-trivially-destructible): only without CUDA is it trivial.
 
  private:
   int previous_;

@@ -90,8 +90,8 @@ class MapKernel final : public CudaKernel {
       inputs.push_back(context.Input(i));
       Require(inputs[i].type != DType::kAny, "input ", i, " is missing");
     }
-    std::vector<Shape> loops;
-    for (size_t i = 0; i < separate_.size(); ++i) loops.push_back(plan_.LoopShape(i, inputs));
+    std::vector<Shape> loops(separate_.size());
+    for (size_t i = 0; i < loops.size(); ++i) loops[i] = plan_.LoopShape(i, inputs);
 
     const auto launch = [&](const CudaProgram& program, size_t first, size_t last) {
       const Shape& loop = loops[first];

@@ -17,3 +17,9 @@ if(NOT cuda_mode STREQUAL "OFF")
   target_compile_options(cuda_test PRIVATE -O0)  # It compiles for longer than it runs.
   set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION "no GPU can be used")
 endif()
+
+# Never built here: this gives clang-tidy the example's flags.
+add_library(example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/score_rows.cc)
+target_compile_definitions(example PRIVATE ORTBOOST_LIBRARY="")
+target_include_directories(example SYSTEM PRIVATE
+  $<TARGET_PROPERTY:ortboost_headers,INTERFACE_INCLUDE_DIRECTORIES>/onnxruntime/core/session)

@@ -219,7 +219,8 @@ TEST_CASE("random expressions of exact steps") {
       if (kind < 3) add(floats, {kAdd, kSub, kMul, kMin, kMax}, {y, x});
       if (kind == 3)
         add(floats, {kNeg, kAbs, kSqrt, kRelu, kRoundToFloat16, kRoundToBFloat16}, {x});
-      if (kind == 4) add(floats, {kPow, kLeakyRelu, kMul}, {x, writer.Constant(2 + Below(2))});
+      if (kind == 4)
+        add(floats, {kPow, kLeakyRelu, kMul}, {x, writer.Constant(float(2 + Below(2)))});
       if (kind == 5) add(floats, {kClip}, {x, writer.Constant(-1), writer.Constant(2)});
       if (kind == 6) add(floats, {kWhere}, {pick(flags), y, x});
       if (kind == 7) add(floats, {kBoolToFloat}, {writer.Add(kNot, {pick(flags)})});
@@ -276,9 +277,9 @@ TEST_CASE("Rotary, TriMatrix and the transposes") {
 
 StandInNode Scatter(const char* name, DType type, const Shape& shape, int64_t depth,
                     int64_t count) {
-  std::vector<int64_t> indices;
+  std::vector<int64_t> indices(count * depth);
   for (int64_t i = 0; i < count * depth; ++i) {
-    indices.push_back(int64_t(Below(2 * shape[i % depth])) - shape[i % depth]);
+    indices[i] = int64_t(Below(2 * shape[i % depth])) - shape[i % depth];
   }
   Shape updates(shape.begin() + depth, shape.end());
   updates.insert(updates.begin(), count);

@@ -71,7 +71,7 @@ OrtStatus* Failure(const char* message) { return new OrtStatus{message}; }
 
 template <class T, class Value>
 OrtStatus* Give(T* out, Value value) {
-  *out = static_cast<T>(value);
+  *out = static_cast<T>(std::move(value));
   return kSuccess;
 }
 
@@ -101,7 +101,7 @@ void AddRegistration(OrtApi& api) {
   ENTRY(AddSessionConfigEntry, auto options, auto key, auto value) {
     return Give(&options->entries[key], value); };
   ENTRY(CreateCustomOpDomain, auto name, auto out) {
-    return Give(out, new OrtCustomOpDomain{name, {}}); };
+    return Give(out, new (std::nothrow) OrtCustomOpDomain{name, {}}); };
   ENTRY(CustomOpDomain_Add, auto domain, auto op) {
     return Give(&domain->operators.emplace_back(), op); };
   ENTRY(AddCustomOpDomain, auto options, auto domain) {
@@ -125,7 +125,7 @@ void AddNodes(OrtApi& api) {
   ENTRY(KernelInfo_GetOutputCount, auto info, size_t* out) {
     return Give(out, info->run.node.output_types.size()); };
   ENTRY(KernelInfo_GetInputTypeInfo, auto info, size_t i, auto out) {
-    return Give(out, new OrtTypeInfo{info->run.inputs[i]}); };
+    return Give(out, new (std::nothrow) OrtTypeInfo{info->run.inputs[i]}); };
   ENTRY(KernelInfoGetConstantInput_tensor, auto info, size_t i, int* is_constant, auto out) {
     *is_constant = 1;
     const OrtValue& value = info->run.inputs[i];
@@ -136,7 +136,7 @@ void AddValues(OrtApi& api) {
   ENTRY(CastTypeInfoToTensorInfo, auto type, auto out) { return Give(out, type); };
   ENTRY(ReleaseTypeInfo, OrtTypeInfo* type) { delete type; };
   ENTRY(GetTensorTypeAndShape, auto value, auto out) {
-    return Give(out, new OrtTensorTypeAndShapeInfo(*value)); };
+    return Give(out, new (std::nothrow) OrtTensorTypeAndShapeInfo(*value)); };
   ENTRY(ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo* info) { delete info; };
   ENTRY(GetTensorElementType, auto info, auto out) { return Give(out, info->type); };
   ENTRY(GetDimensionsCount, auto info, size_t* out) { return Give(out, info->shape.size()); };

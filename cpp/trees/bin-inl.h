@@ -117,7 +117,7 @@ HWY_INLINE void SliceRanks(const int32_t* ranks, size_t rows, int shift, RowMask
 // do, with their own bits for tests, and above[i] is that tree's R[i + 1].
 HWY_INLINE void MaskCuts(const int32_t* ranks, size_t rows, size_t cuts, RowMask* above) {
   RowMask bits[8];
-  const int highest = std::bit_width(cuts) - 1;
+  const int highest = int(std::bit_width(cuts)) - 1;
   for (int bit = highest; bit >= 0; --bit) {
     if (bit == highest || bit % 8 == 7) SliceRanks(ranks, rows, bit / 8 * 8, bits);
     const RowBits test = RowBits::Load(bits + bit % 8);

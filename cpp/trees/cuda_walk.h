@@ -36,7 +36,7 @@ struct CudaForest {
   const double* base_values;
   const int64_t* labels;
   uint32_t tree_count, column_count, targets;
-  typename LeafTable<Real>::Layout layout;
+  LeafTable<Real>::Layout layout;
   Aggregate aggregate;
   Transform transform;
   Head head;

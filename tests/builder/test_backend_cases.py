@@ -116,15 +116,14 @@ def test_every_case_gives_its_expected_outputs_through_both_front_ends(cases):
     outcomes = Counter()
     for case in cases:
         models = [with_light(case.model), with_algebra(case.model)]
+        (original,), nodes = case.model.graph.node, [model.graph.node[0] for model in models]
+        assert [[n.op_type for n in m.graph.node] for m in models] == [[original.op_type]] * 2
+        if original.op_type == "Bernoulli":  # Its expected outputs are one random draw.
+            assert list(map(attributes_of, nodes)) == [attributes_of(original)] * 2, case.name
+            continue
         runtimes = {first_runtime_to_agree(model, case) for model in models}
         if runtimes != {"onnxruntime"}:
             assert runtimes == {first_runtime_to_agree(case.model, case)}, case.name
         outcomes[runtimes.pop()] += 1
-        for model in models:
-            (node,), (original,) = model.graph.node, case.model.graph.node
-            assert node.op_type == original.op_type, case.name
-            if node.op_type == "Bernoulli":
-                assert attributes_of(node) == attributes_of(original), case.name
-    # Bernoulli's expected outputs are one random draw, which no runtime repeats.
-    assert outcomes[None] == sum(case.name.startswith("test_bernoulli") for case in cases)
+    assert outcomes[None] == 0
     assert outcomes["onnxruntime"] > len(cases) / 2 > 500

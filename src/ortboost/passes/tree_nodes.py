@@ -58,7 +58,7 @@ def _require_arity(node: NodeProto, inputs: int) -> None:
 
 def _require_types(node: NodeProto) -> None:
     """The readers would take an attribute of another type as absent, and answer without it."""
-    declared = defs.get_schema(node.op_type, ML_DOMAIN).attributes
+    declared: Mapping[str, Any] = defs.get_schema(node.op_type, ML_DOMAIN).attributes
     type_name = AttributeProto.AttributeType.Name
     for attribute in node.attribute:
         name, found = attribute.name, type_name(attribute.type)

@@ -1,7 +1,7 @@
 """A tree model called directly, with no ONNX Runtime in between."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,15 +64,12 @@ class Forest:
         return self._run(self._outputs[1], x)
 
     def _run(self, output: _Output, x: ArrayLike) -> Array:
-        result: Array
         if type(x) is np.ndarray or (on_gpu := as_gpu_array(x)) is None:
-            result = output(self._matrix(x))
-        else:
-            self._require_castable(on_gpu.dtype)
-            with on_gpu.on_its_device():
-                on_gpu.array = self._as_rows(on_gpu.cast(on_gpu.array, self._dtype))
-                result = output(on_gpu)
-        return result
+            return cast(Array, output(self._matrix(x)))
+        self._require_castable(on_gpu.dtype)
+        with on_gpu.on_its_device():
+            on_gpu.array = self._as_rows(on_gpu.cast(on_gpu.array, self._dtype))
+            return cast(Array, output(on_gpu))
 
     def _matrix(self, x: ArrayLike) -> Any:
         matrix = np.asarray(x)

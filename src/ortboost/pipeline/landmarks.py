@@ -53,7 +53,9 @@ class _Tracer:
         self._producers = {o: n for n in graphs.nodes_in(model.graph.node) for o in n.output}
         self._constants = graphs.constants(model.graph)
         shapes = {v.name: v.type.tensor_type.shape.dim for v in model.graph.input}
-        self._widths = {name: dims[-1].dim_value for name, dims in shapes.items() if dims}
+        self._widths: dict[str, int] = {
+            name: dims[-1].dim_value for name, dims in shapes.items() if dims
+        }
         for node in model.graph.node:
             if node.input and node.output:
                 self._widths[node.output[0]] = self._width(node)

@@ -82,7 +82,7 @@ class Forest:
         nodes = np.full(len(x), root)
         for _ in range(len(self.features) + 1):
             if not (rows := np.flatnonzero(nodes % 2 == 0)).size:
-                return nodes // 2
+                return np.asarray(nodes // 2)
             splits = nodes[rows] // 2
             holds = self._holds(splits, x[rows, self.features[splits]])
             nodes[rows] = np.where(holds, self.if_true[splits], self.if_false[splits])
