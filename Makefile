@@ -36,8 +36,6 @@ test-python: install .venv/group-test
 	.venv/bin/python -m pytest --numprocesses $(JOBS)
 
 # The wheel reuses build/python, so both versions of ONNX Runtime load the same library.
-# Some exports of the corpus name opset 22, which the old one opens only with this variable.
-test-oldest-ort: export ALLOW_RELEASED_ONNX_OPSET_ONLY := 0
 test-oldest-ort: install
 	rm -rf build/wheel
 	$(PIP) wheel --no-deps $(REUSE_BUILD) --wheel-dir build/wheel .

@@ -18,7 +18,7 @@ def default_opset() -> int:
 def _runtime_loads(opset: int) -> bool:
     # ONNX Runtime has no call that tells its newest opset.
     from onnxruntime import InferenceSession, SessionOptions
-    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "probe", [x], [y])
@@ -28,6 +28,6 @@ def _runtime_loads(opset: int) -> bool:
     options.log_severity_level = 4
     try:
         InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    except (Fail, InvalidArgument):
+    except (Fail, InvalidArgument, InvalidGraph):
         return False
     return True
