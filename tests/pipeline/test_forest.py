@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from tree_corpus import Case
+from tree_corpus import Case, stock
 from tree_models import model_of, regressor_node
 
 import ortboost
@@ -87,3 +87,18 @@ def test_nodes_after_the_trees_may_have_branches_and_get_no_rows():
     forest = ortboost.Forest(model_of(regressor_node(), choice, initializer=[flag]))
     assert forest.predict([[0], [1]]).tolist() == [[1], [2]]
     assert forest.predict(np.empty((0, 1))).shape == (0, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("op_type", ["Add", "Sub", "Mul", "Div", "Pow", "Less", "Greater"])
+def test_arithmetic_after_the_trees_gives_stocks_answers(op_type, dtype):
+    to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    model = model_of(
+        regressor_node([(0, "LEQ", 0.5, -7.5, 3.25)]),
+        helper.make_node("Cast", ["y"], ["cast"], to=to),
+        helper.make_node(op_type, ["cast", "two"], ["z"]),
+        initializer=[numpy_helper.from_array(np.array(2, dtype), "two")],
+    )
+    x = np.array([[0], [1]], np.float32)
+    found, (expected,) = ortboost.Forest(model).predict(x), stock(model).run(None, {"x": x})
+    np.testing.assert_array_equal(found, expected, strict=True)

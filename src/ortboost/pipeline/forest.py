@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ortboost import _native, passes
@@ -14,9 +14,8 @@ from ortboost.passes.decisions import Outcome
 from ortboost.passes.tree_nodes import is_forest_node, stored_forest
 from ortboost.pipeline.gpu_arrays import GpuArray, as_gpu_array
 from ortboost.pipeline.model_files import ModelSource, load_model
-from ortboost.pipeline.runtime import one_line_errors
+from ortboost.pipeline.tail import Array, compile_tail
 
-Array = NDArray[Any]
 _Output = Callable[[Any], Any]  # Of an Array or a GpuArray.
 
 
@@ -200,9 +199,6 @@ class _Compiler:
         return self._with_tail(name)
 
     def _with_tail(self, output: str) -> _Output:
-        """Nodes after the trees, such as a link function, run on ONNX's NumPy evaluator."""
-        from onnx.reference import ReferenceEvaluator
-
         needed, tail = {output}, []
         for node in reversed(self._model.graph.node):
             if not needed.isdisjoint(node.output) and not is_forest_node(node):
@@ -216,10 +212,7 @@ class _Compiler:
         result = helper.make_empty_tensor_value_info(output)
         graph = helper.make_graph(tail[::-1], "tail", inputs, [result], tensors)
         opsets, functions = self._model.opset_import, self._model.functions
-        with one_line_errors("only InferenceSession can run the nodes after the trees"):
-            evaluator = ReferenceEvaluator(
-                helper.make_model(graph, opset_imports=opsets, functions=functions)
-            )
+        run_tail = compile_tail(helper.make_model(graph, opset_imports=opsets, functions=functions))
         forests, input_name = {trees for trees, _ in sources.values()}, self._input.name
         reads_input, dtype = input_name in needed, self.input_dtype
 
@@ -231,8 +224,7 @@ class _Compiler:
             feeds = {name: outputs[trees][index] for name, (trees, index) in sources.items()}
             if reads_input:
                 feeds[input_name] = _on_host(x, matrix)
-            results: Any = evaluator.run(None, feeds)
-            return _beside(x, results[0])
+            return _beside(x, run_tail(feeds))
 
         return run
 
