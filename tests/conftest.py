@@ -9,12 +9,6 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def any_opset(monkeypatch):
-    """Let ONNX Runtime 1.18 open the corpus's exports that name opset 22."""
-    monkeypatch.setenv("ALLOW_RELEASED_ONNX_OPSET_ONLY", "0")
-
-
-@pytest.fixture
 def cli(tmp_path):
     """Run the real command in a scratch folder."""
 

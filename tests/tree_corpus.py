@@ -2,9 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnx
 import onnxruntime
 
 import ortboost
@@ -13,13 +16,27 @@ FOLDER = Path(__file__).parent / "trees" / "corpus"
 INDEX = json.loads((FOLDER / "index.json").read_text())
 
 
+SCRATCH = TemporaryDirectory()
+
+
+@cache
+def at_opset_21(path):
+    """ONNX Runtime 1.18 opens no later opset, and the exports use nothing that 22 changed."""
+    model = onnx.load(path)
+    for entry in model.opset_import:
+        entry.version = min(entry.version, 21)
+    onnx.save(model, copy := Path(SCRATCH.name, f"{path.parent.name}.onnx"))
+    return copy
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
 
     @property
     def model(self):
-        return FOLDER / self.name / "model.onnx"
+        path = FOLDER / self.name / "model.onnx"
+        return at_opset_21(path) if onnxruntime.__version__.startswith("1.18.") else path
 
     @property
     def data(self):

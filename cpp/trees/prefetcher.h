@@ -12,7 +12,7 @@ class Prefetcher {
   static constexpr size_t kLine = 64;
 
   Prefetcher(std::span<const std::byte> bytes, size_t shares)
-      : rest_(bytes), share_((bytes.size() / kLine / shares + 1) * kLine) {}
+      : rest_(bytes), share_(bytes.empty() ? 0 : (bytes.size() / kLine / shares + 1) * kLine) {}
 
   void FetchShare() {
     const size_t bytes = std::min(share_, rest_.size());

@@ -78,15 +78,16 @@ class Walker {
 
   void ByTree(const UnsignedKey<Real>* tile, size_t rows, Totals<Real> totals) {
     std::array<UnsignedKey<Real>, kPaths> starts;
+    std::optional<TreeTop<Real>> top;
     EachTree(rows, totals, [&](const WalkTree& tree) {
       Depths depths{tree.blind_steps, tree.size.depth};
-      std::optional<TreeTop<Real>> top;
+      top.reset();
       if (depths.blind >= kTopLevels && rows > 2 * kPaths) {
         top.emplace(nodes_, tree.root);
         depths = {depths.blind - kTopLevels, depths.full - kTopLevels};
       }
       starts.fill(tree.root);
-      return [=, this, &starts](size_t first, size_t paths) {
+      return [=, this, &starts, &top](size_t first, size_t paths) {
         const UnsignedKey<Real>* keys = tile + first * plan_.columns.size();
         if (top) PassTop(*top, keys, starts.data());
         Group<true>(

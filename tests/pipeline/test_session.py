@@ -9,7 +9,7 @@ from tree_corpus import Case, cases, options, outputs, stock
 
 import ortboost
 
-pytestmark = [pytest.mark.oldest_ort, pytest.mark.usefixtures("any_opset")]
+pytestmark = pytest.mark.oldest_ort
 XGB = Case("xgboost_regressor_missing")
 
 

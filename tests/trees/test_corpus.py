@@ -14,8 +14,6 @@ import ortboost
 from ortboost import _native
 from ortboost.passes.graphs import nodes_in
 
-pytestmark = pytest.mark.usefixtures("any_opset")
-
 REAL = cases("export", "corrected")
 # The outputs of edge cases that are left alone: one base value for twelve targets, and a softmax
 # of the one sum of two classes.

@@ -15,7 +15,6 @@ FROZEN = sorted((Path(__file__).parent / "stored").glob("*/*.onnx"))
 
 
 @pytest.mark.oldest_ort
-@pytest.mark.usefixtures("any_opset")
 @pytest.mark.parametrize("path", FROZEN, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_model_stored_by_an_earlier_release_still_gives_its_answers(path):
     Case(path.stem).check(ortboost.InferenceSession(path))
