@@ -48,7 +48,7 @@ Schedule<Real>::Schedule(const Forest& forest, const LeafTable<Real>& leaves, Me
     : leaves_(leaves),
       method_(method),
       walk_(forest, leaves),
-      max_rows_(std::max(kSweepRows, walk_.TileRows())) {
+      max_rows_(std::max(kSweepRows, walk_.tile_rows)) {
   for (size_t first = 0; first < forest.roots.size(); first = stages_.back().last_tree) {
     stages_.push_back(PlanStage(forest, first));
     if (stages_.back().sweep) max_rows_ = kSweepRows;

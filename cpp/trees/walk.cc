@@ -216,7 +216,7 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
 template <class Real>
 void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkTask& task,
           const Matrix& input, Totals<Real> totals) {
-  if (const size_t rows = plan.TileRows(); task.converts && input.rows > rows) {
+  if (const size_t rows = plan.tile_rows; task.converts && input.rows > rows) {
     for (size_t first = 0; first < input.rows; first += rows) {
       const Matrix part = input.Rows(first, std::min(rows, input.rows - first));
       Walk(plan, leaves, task, part, totals.From(first));

@@ -35,13 +35,9 @@ struct WalkPlan {
 
   WalkPlan(const Forest& forest, const LeafTable<Real>& leaves);
 
-  // The rows whose keys stay in the second-level cache while every tree passes over them.
-  size_t TileRows() const {
-    constexpr size_t kTileBytes = 256 << 10;
-    return std::bit_floor(
-        std::clamp(kTileBytes / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
-  }
-
+  // The rows whose keys stay in the second-level cache while every tree passes over them. The more
+  // there are, the less often a large forest comes from memory.
+  size_t tile_rows;
   std::variant<std::vector<NarrowNode>, std::vector<WideNode>> nodes;
   std::vector<Column<Real>> columns;
   std::vector<WalkTree> trees;

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -82,6 +84,12 @@ class NodeWriter {
   bool fits_ = true;
 };
 
+// Half of the second-level cache. Some systems do not tell its size.
+size_t TileBytes() {
+  static const long kCacheBytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return std::clamp<long>(kCacheBytes / 2, 256 << 10, 1 << 20);
+}
+
 WalkTree Describe(const Subtree& size) {
   // The longest of a group's paths is nearly always beyond the mean.
   const auto typical = static_cast<uint32_t>(size.mean_depth);
@@ -93,6 +101,8 @@ WalkTree Describe(const Subtree& size) {
 template <class Real>
 WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable<Real>& leaves) {
   const ColumnMap<Real> map(forest, columns);
+  tile_rows = std::bit_floor(
+      std::clamp(TileBytes() / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
   std::vector<Subtree> subtrees(forest.splits.size());
   const auto subtree = [&](NodeRef node) { return IsLeaf(node) ? Subtree{} : subtrees[node]; };
   Cuts<Real> cuts;
