@@ -33,6 +33,10 @@ if(cuda_mode STREQUAL "ON")
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   enable_language(CUDA)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's does not know nvcc's flag for C++20.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
   # No kernel uses more than sm_80 has, so one PTX serves both targets, and every later card.
   string(APPEND CMAKE_CUDA_FLAGS
     " -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90"
