@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import onnx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -51,6 +52,10 @@ def test_each_row_comes_out_once_when_one_of_two_workers_is_killed(trial, tmp_pa
     table, answers = numbered_rows(6_000_000)
     pq.write_table(table[:1_000_001], tmp_path / "rows/a.parquet", row_group_size=100_000)
     pq.write_table(table[1_000_001:], tmp_path / "rows/b.parquet", row_group_size=250_000)
+    # A restarted worker must find a model of this size in Ray's object store.
+    model = onnx.load(REGRESSOR.model)
+    model.doc_string = "." * 1_000_000
+    onnx.save(model, tmp_path / "model.onnx")
     seen = trial("kill_a_worker")
 
     assert seen["status"] == 0
