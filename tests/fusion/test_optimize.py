@@ -165,7 +165,6 @@ def test_a_model_that_needs_particular_sizes_says_how_to_give_them():
 
 
 def test_a_cuda_target_gets_only_operators_with_a_cuda_kernel(network, monkeypatch):
-    monkeypatch.setattr("ortboost._native.is_built_with_cuda", lambda: True)
     for key, spec in _catalog._BY_NAME.items():
         only_rotary = replace(spec, has_cuda_kernel=spec.name == "Rotary")
         monkeypatch.setitem(_catalog._BY_NAME, key, only_rotary)
@@ -248,7 +247,7 @@ def test_the_arithmetic_after_trees_is_fused_and_restored():
     assert_same(*(session.run(None, case.feeds) for session in sessions))
 
 
-def test_the_command_takes_shapes_and_a_target(network, tmp_path):
+def test_the_command_takes_shapes_and_a_target(network, tmp_path, monkeypatch):
     onnx.save(network, source := tmp_path / "model.onnx")
 
     def run(*options):
@@ -264,9 +263,10 @@ def test_the_command_takes_shapes_and_a_target(network, tmp_path):
         report = json.loads(run("--json", "--shape", *options).stdout)
         assert report["check"]["shapes"] == {"x": [2, 3, 8]}
     assert op_types(onnx.load(tmp_path / "fast.onnx")) == ["Rotary", "Elementwise"]
-    has_kernels = "CUDAExecutionProvider" in _catalog.SPECS[0].providers
-    assert ("no CUDA kernel" in run("--target", "cuda").stdout) is not has_kernels
-    assert (onnx.load(tmp_path / "fast.onnx") == network) is not has_kernels
+    for has_kernels in (True, False):
+        monkeypatch.setattr("ortboost._native.is_built_with_cuda", lambda built=has_kernels: built)
+        assert ("no CUDA kernel" in run("--target", "cuda").stdout) is not has_kernels
+        assert (onnx.load(tmp_path / "fast.onnx") == network) is not has_kernels
     for misuse in (
         ["--shape", "batch"],
         ["--target", "tpu"],
