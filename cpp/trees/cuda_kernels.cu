@@ -47,7 +47,7 @@ class PackedPredictor final : public CudaPredictor {
 
   void Run(const Matrix& input, const Outputs& outputs, void* scratch,
            void* stream) const override {
-    RequireColumns(features_, input);
+    RequireColumns(features_, input.columns);
     const CudaForest<Real>& forest = OnCurrentDevice();
     const Totals<Real> totals{static_cast<Real*>(scratch), 1, input.rows};
 

@@ -52,7 +52,7 @@ class OffloadedKernel final : public Kernel {
   void Run(const RunContext& context) const override {
     const Matrix input = RowsOf(context.Input(0));
     if (input.rows < fewest_rows_) return on_cpu_.Run(input, context);
-    RequireColumns(features_, input);
+    RequireColumns(features_, input.columns);
     const Outputs outputs = outputs_.Allocate(input.rows, context);
     ParallelBlocks(context, input.rows, kChunksPerTask * chunk_rows_,
                    [&](size_t begin, size_t end) { Stream(input, begin, end, outputs); });

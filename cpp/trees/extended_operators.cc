@@ -133,7 +133,7 @@ class DenseKernel final : public Kernel {
 class SparseKernel final : public Kernel {
  public:
   explicit SparseKernel(Forest forest)
-      : slots_(CountFeatures(forest), kUnread), has_labels_(!forest.labels.empty()) {
+      : slots_(CountFeatures(forest), kUnread), outputs_(forest, DType::kFloat32) {
     for (Split& split : forest.splits) {
       uint32_t& slot = slots_[split.feature];
       if (slot == kUnread) slot = width_++;
@@ -144,12 +144,11 @@ class SparseKernel final : public Kernel {
 
   void Run(const RunContext& context) const override {
     const PackedMatrix matrix = DecodePacked(context.Input(0));
-    Require(matrix.shape[1] >= std::ssize(slots_), "the trees read ", slots_.size(),
-            " columns, but the input has ", matrix.shape[1]);
-    const int64_t rows = matrix.shape[0];
-    const auto columns = static_cast<int64_t>(predictor_->score_columns());
-    auto* scores = static_cast<float*>(context.AllocateOutput(has_labels_, {rows, columns}));
-    auto* labels = has_labels_ ? static_cast<int64_t*>(context.AllocateOutput(0, {rows})) : nullptr;
+    RequireColumns(slots_.size(), matrix.shape[1]);
+    const size_t rows = matrix.shape[0], columns = predictor_->score_columns();
+    const Outputs outputs = outputs_.Allocate(rows, context);
+    auto* scores = static_cast<float*>(outputs.scores);
+    int64_t* labels = outputs.labels;
     const size_t block_rows = std::clamp<size_t>(kBlockSize / width_, 1, kMaxBlockRows);
     ParallelBlocks(context, rows, block_rows, [&](size_t begin, size_t end) {
       const std::vector<float> block = UnpackRows(matrix, begin, end);
@@ -181,7 +180,7 @@ class SparseKernel final : public Kernel {
 
   std::vector<uint32_t> slots_;  // Where each column of the matrix goes in an unpacked row.
   uint32_t width_ = kUnread + 1;
-  bool has_labels_;
+  NodeOutputs outputs_;
   std::unique_ptr<Predictor> predictor_;
 };
 

@@ -2,6 +2,7 @@
 // it. A key orders like its value, with NaN at whichever end suits the split.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -34,6 +35,12 @@ using UnsignedKey = std::make_unsigned_t<Key<Real>>;
 template <class Real>
 ORTBOOST_HOST_DEVICE UnsignedKey<Real> Unsigned(Key<Real> key) {
   return key ^ kLowestKey<Real>;
+}
+
+template <class K>
+void SortUnique(std::vector<K>& keys) {
+  std::ranges::sort(keys);
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
 }
 
 // The place of `key`, with no branch to mispredict. If it is absent: that of the last smaller one,

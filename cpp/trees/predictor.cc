@@ -68,9 +68,9 @@ void RequireInputType(const Forest& forest, DType input_type) {
           "the forest holds float64 numbers, so the input must be float64, not ", input_type);
 }
 
-void RequireColumns(size_t features, const Matrix& input) {
-  Require(input.columns >= features, "the trees read ", features, " columns, but the input has ",
-          input.columns);
+void RequireColumns(size_t features, size_t columns) {
+  Require(columns >= features, "the trees read ", features, " columns, but the input has ",
+          columns);
 }
 
 std::unique_ptr<Predictor> Predictor::Create(const Forest& forest, DType input_type,
@@ -83,7 +83,7 @@ std::unique_ptr<Predictor> Predictor::Create(const Forest& forest, DType input_t
 }
 
 void Predictor::Run(const Matrix& input, const Outputs& outputs, const Executor& executor) const {
-  RequireColumns(features_, input);
+  RequireColumns(features_, input.columns);
   if (input.rows > 0) Predict(input, outputs, executor);
 }
 

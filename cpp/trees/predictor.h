@@ -22,7 +22,7 @@ enum class Method {
 
 // What an input must satisfy, on any device.
 void RequireInputType(const Forest& forest, DType input_type);
-void RequireColumns(size_t features, const Matrix& input);
+void RequireColumns(size_t features, size_t columns);
 
 // A forest packed for one type of input. It is immutable, so runs may overlap.
 class Predictor {

@@ -8,12 +8,6 @@ namespace {
 
 constexpr size_t kCutsPerByte = 255, kMaxSetTableBytes = 16 << 20;
 
-template <class K>
-void SortUnique(std::vector<K>& keys) {
-  std::ranges::sort(keys);
-  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
-}
-
 template <class Real>
 class ScanPlanner {
  public:

@@ -85,8 +85,7 @@ class SweepPlanner {
       cuts_.Assign(forest_, forest_.splits[node], nan_key);
       keys.insert(keys.end(), cuts_.cuts().begin(), cuts_.cuts().end());
     }
-    std::ranges::sort(keys);
-    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+    SortUnique(keys);
     sorted_cuts_.Append(keys);
     AddSearch(keys);
   }

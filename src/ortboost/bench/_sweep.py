@@ -9,7 +9,7 @@ from onnx import ModelProto
 
 from ortboost import passes
 from ortboost._errors import OrtboostError
-from ortboost.passes.decisions import Outcome
+from ortboost.passes.decisions import Outcome, any_change
 from ortboost.passes.trees import TreeDecision, make_reference
 from ortboost.pipeline.comparison import compare
 from ortboost.pipeline.drawing import draw_samples
@@ -56,7 +56,7 @@ class Sweep:
         original = restore(rewritten := load_model(model))
         was_rewritten = original != rewritten
         decisions = passes.apply(rewritten, passes.Options())
-        self.changes = was_rewritten or any(d.outcome != Outcome.LEFT for d in decisions)
+        self.changes = was_rewritten or any_change(decisions)
         if was_rewritten:  # Learn what it may hold, by rewriting its restored form again.
             everything = passes.Options(fuse_for="CPUExecutionProvider")
             decisions = passes.apply(load_model(original), everything)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from onnx import AttributeProto, TensorProto, helper
+from onnx import AttributeProto, NodeProto, TensorProto, helper
 
 from ortboost._errors import OrtboostError
 from ortboost.ortops._graph import Graph
@@ -86,6 +86,10 @@ class OperatorSpec:
 
         on_gpu = self.has_cuda_kernel and _native.is_built_with_cuda()
         return PROVIDERS if on_gpu else PROVIDERS[:1]
+
+    def typed_inputs(self, node: NodeProto) -> list[str]:
+        """Return the names of a node's inputs that have the type T."""
+        return [name for name, p in zip(node.input, self.inputs, strict=False) if p.type == "T"]
 
     def resolve_attributes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Check a node's attribute values and fill in defaults. Unknown names are dropped."""

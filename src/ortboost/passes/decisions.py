@@ -1,5 +1,6 @@
 """What a pass did with a node, and why."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -21,3 +22,7 @@ class Decision:
     """The node's name, or else that of its first output."""
     detail: str
     """The reason for a node left alone; otherwise what the node held."""
+
+
+def any_change(decisions: Iterable[Decision]) -> bool:
+    return any(decision.outcome != Outcome.LEFT for decision in decisions)

@@ -108,6 +108,15 @@ def replace_nodes(graph: GraphProto, replacements: Mapping[int, Sequence[NodePro
             graph.node.insert(index, node)
 
 
+def declare(graph: GraphProto, types: Mapping[str, onnx.TypeProto]) -> None:
+    """Give these values their types, except where the graph already declares a shape."""
+    declared = {value.name: value for value in (*graph.value_info, *graph.output)}
+    for name, value_type in types.items():
+        value = declared.get(name) or graph.value_info.add(name=name)
+        if not value.type.tensor_type.HasField("shape"):
+            value.type.CopyFrom(value_type)
+
+
 def sort_nodes(graph: GraphProto) -> None:
     """Put each node after those that it reads, and otherwise keep their order."""
     producers = {name: index for index, node in enumerate(graph.node) for name in node.output}

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
 from ortboost import _native
 from ortboost.passes import graphs
@@ -52,12 +52,13 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
     # A function can hold no initializer, and its trees may depend on the caller's attributes.
     graphs.inline_functions_with(model, is_tree_node)
     has_trees = any(map(is_tree_node, graphs.nodes_in(model.graph.node)))
-    narrowed = narrow_double_zipmaps(model) if has_trees else []
     editor = graphs.Editor(model)
+    narrowed = narrow_double_zipmaps(editor) if has_trees else []
     for graph in graphs.graphs_in(model.graph):
         types = _declared_types(graph)
         doubles = _DoubleValues(graph, types, narrowed)
         replacements = {}
+        results: dict[str, TypeProto] = {}
         for index, node in enumerate(graph.node):
             if not is_tree_node(node):
                 continue
@@ -75,8 +76,10 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
                 replacements[index] = _lower(editor, graph, node, reading.forest, double)
                 if for_reference:
                     replacements[index][0].attribute.append(helper.make_attribute("oracle", 1))
-                if graph is not model.graph and has_inferred_shapes(model):
-                    _declare_shapes(graph, replacements[index][0], reading.forest, double)
+                results |= _output_types(replacements[index][0], reading.forest, double)
+        # Scan needs its body's shapes, and our operator can infer none if the rows have no name.
+        if graph is not model.graph and has_inferred_shapes(model):
+            graphs.declare(graph, results)
         graphs.replace_nodes(graph, replacements)
 
 
@@ -140,22 +143,13 @@ def _lower(
     return [head, *tail]
 
 
-def _declare_shapes(
-    graph: GraphProto, node: NodeProto, forest: _native.Forest, double: bool
-) -> None:
-    """Scan needs its body's shapes, and our operator can infer none if the rows have no name."""
+def _output_types(node: NodeProto, forest: _native.Forest, double: bool) -> dict[str, TypeProto]:
     *labels, scores = node.output
     score_type = TensorProto.DOUBLE if double else TensorProto.FLOAT
-    declarations = [
-        helper.make_tensor_value_info(scores, score_type, [None, forest.score_columns]),
-        *(helper.make_tensor_value_info(name, TensorProto.INT64, [None]) for name in labels),
-    ]
-    for declaration in declarations:
-        known = [v for v in (*graph.output, *graph.value_info) if v.name == declaration.name]
-        for value in known or [graph.value_info.add()]:
-            if not value.type.tensor_type.HasField("shape"):
-                value.name = declaration.name
-                value.type.CopyFrom(declaration.type)
+    return {
+        scores: helper.make_tensor_type_proto(score_type, [None, forest.score_columns]),
+        **dict.fromkeys(labels, helper.make_tensor_type_proto(TensorProto.INT64, [None])),
+    }
 
 
 def _declared_types(graph: GraphProto) -> dict[str, int]:

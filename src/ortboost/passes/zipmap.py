@@ -37,9 +37,9 @@ def _score_type(output: ValueInfoProto) -> TypeProto.Tensor:
     return output.type.sequence_type.elem_type.map_type.value_type.tensor_type
 
 
-def narrow_double_zipmaps(model: ModelProto) -> list[str]:
+def narrow_double_zipmaps(editor: graphs.Editor) -> list[str]:
     """Feed float32, all that they take, to ZipMaps declared float64. Return what they read."""
-    sources, editor = [], graphs.Editor(model)
+    sources, model = [], editor.model
     for output, chain in list(_zipmaps(model)):
         if _score_type(output).elem_type != TensorProto.DOUBLE:
             continue

@@ -9,7 +9,7 @@ from onnx import ModelProto
 from ortboost import passes
 from ortboost._errors import OrtboostError
 from ortboost.passes import fusion
-from ortboost.passes.decisions import Decision, Outcome
+from ortboost.passes.decisions import Decision, Outcome, any_change
 from ortboost.passes.fusion import randomness
 from ortboost.passes.tree_nodes import forests_in
 from ortboost.passes.trees import TreeDecision, make_reference
@@ -68,17 +68,17 @@ def optimize(
     given = None if inputs is None else read_samples(original, inputs)
     if shape:
         given = draw_samples(rewritten, _BATCH_ROWS, shape, typical=True)
-    if not _changes([*decisions, *fusions]):
+    if not any_change([*decisions, *fusions]):
         return Report(original, Status.NOTHING_TO_GAIN, [*decisions, *fusions])
 
     samples = given or draw_samples(rewritten, _BATCH_ROWS, typical=True)
     obstacle = _why_stock_cannot_run(decisions)
     # A process's first session pays for ONNX Runtime's start, which belongs to neither model.
-    Runner(rewritten, "the rewritten model" if _changes(decisions) else "the original model")
+    Runner(rewritten, "the rewritten model" if any_change(decisions) else "the original model")
     stock = None if obstacle else Runner(subject, "the original model")
     check = Check(samples.rows, Difference(), None)
     with _advising(samples, drawn=inputs is None):
-        if _changes(decisions):
+        if any_change(decisions):
             ours = Runner(rewritten, "the rewritten model")
             check = _check(subject, options, decisions, stock, ours, samples)
         verdict = Verdict()
@@ -93,7 +93,7 @@ def optimize(
     report = Report(original, Status.NOTHING_TO_GAIN, decisions, check, stock_cannot_run=obstacle)
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)
-    if not _changes(decisions):
+    if not any_change(decisions):
         return report
 
     if verdict.families:
@@ -112,10 +112,6 @@ def optimize(
     if check.rows_corrected or drops or any(run.gain is None or run.gain > 1 for run in runs):
         return replace(report, model=rewritten, status=Status.OPTIMIZED)
     return report
-
-
-def _changes(decisions: Sequence[Decision]) -> bool:
-    return any(decision.outcome != Outcome.LEFT for decision in decisions)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from onnx import ModelProto
 from ortboost import _native, passes
 from ortboost._errors import OrtboostError
 from ortboost.ortops._library import register
-from ortboost.passes.decisions import Outcome
+from ortboost.passes.decisions import any_change
 from ortboost.pipeline.misreading import first_misread
 from ortboost.pipeline.model_files import ModelSource, as_ort_input, load_model, parse_model
 from ortboost.pipeline.runtime import one_line_errors
@@ -107,8 +107,7 @@ def _rewritten(source: ModelSource, options: passes.Options) -> ModelProto | Non
             "differ; corrections=False keeps ONNX Runtime's",
             stacklevel=3,
         )
-    changed = any(decision.outcome != Outcome.LEFT for decision in decisions)
-    return model if changed or isinstance(source, ModelProto) else None
+    return model if any_change(decisions) or isinstance(source, ModelProto) else None
 
 
 def _parse(source: Any, options: passes.Options) -> ModelProto | None:

@@ -101,16 +101,13 @@ class _Fuser:
 
     def _replace(self, graph: GraphProto, view: View, fusions: list[Fusion]) -> set[str]:
         self._editor.import_domain(DOMAIN, 1)
-        declared = {value.name: value for value in (*graph.value_info, *graph.output)}
+        results = (name for fusion in fusions for name in fusion.node.output)
+        graphs.declare(graph, {name: _type_of(view, name) for name in results})
         replaced = [node for fusion in fusions for node in fusion.replaced]
         replacements: dict[int, list[NodeProto]] = {node.index: [] for node in replaced}
         for fusion in fusions:
             nodes = self._editor.adopt([*fusion.preparation, fusion.node], fusion.node.output[0])
             replacements[fusion.replaced[-1].index] = nodes
-            for name in fusion.node.output:
-                value = declared.get(name) or graph.value_info.add(name=name)
-                if not value.type.tensor_type.HasField("shape"):
-                    value.type.CopyFrom(_type_of(view, name))
         graphs.replace_nodes(graph, replacements)
         graphs.sort_nodes(graph)
         return {name for node in replaced for name in (*node.inputs, node.output)} - {""}

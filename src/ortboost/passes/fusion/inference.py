@@ -108,8 +108,7 @@ def _stand_in(editor: graphs.Editor, node: NodeProto) -> list[NodeProto]:
         types: list[int] = [TensorProto.INT64, scores] if node.output[1:] else [scores]
         sources = [node.input[0]] * len(types)
     elif (spec := find_spec(node.domain, node.op_type)) and spec.types:
-        typed = [name for name, p in zip(node.input, spec.inputs, strict=False) if p.type == "T"]
-        types, sources = [0] * len(node.output), typed[:1] * len(node.output)
+        types, sources = [0] * len(node.output), spec.typed_inputs(node)[:1] * len(node.output)
     elif spec and spec.decomposition:
         return expand(editor, node)
     else:

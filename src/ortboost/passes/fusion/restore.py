@@ -46,7 +46,7 @@ def _standard(
 ) -> list[NodeProto]:
     spec = find_spec(node.domain, node.op_type)
     assert spec is not None
-    typed = [name for name, p in zip(node.input, spec.inputs, strict=False) if p.type == "T"]
+    typed = spec.typed_inputs(node)
     element_type = max(facts.get(name, Fact()).type for name in (*typed, *node.output))
     try:
         if spec.types and not element_type:
