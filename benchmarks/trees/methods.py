@@ -1,4 +1,4 @@
-"""Time each kernel by itself, beside the automatic choice, to check cpp/trees/costs.h.
+"""Time each kernel by itself, beside the automatic choice, to check cpp/trees/predict/costs.h.
 
 python -m benchmarks.trees.methods MODEL.onnx ROWS.npy
 """

@@ -1,10 +1,10 @@
 #include "elementwise/operators.h"
 
 #include "core/domains.h"
-#include "elementwise/cuda_kernels.h"
-#include "elementwise/kernel.h"
+#include "elementwise/cpu/kernel.h"
+#include "elementwise/cpu/softmax.h"
+#include "elementwise/cuda/kernels.h"
 #include "elementwise/sketch.h"
-#include "elementwise/softmax.h"
 
 namespace ortboost::elementwise {
 namespace {

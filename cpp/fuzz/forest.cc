@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "fuzz/target.h"
-#include "trees/codec.h"
-#include "trees/predictor.h"
+#include "trees/model/codec.h"
+#include "trees/predict/predictor.h"
 
 namespace ortboost::fuzz {
 namespace {

@@ -4,8 +4,8 @@
 #include "layout/operators.h"
 #include "scatter/operators.h"
 #include "sparse/operators.h"
-#include "trees/extended_operators.h"
-#include "trees/operators.h"
+#include "trees/ops/extended_operators.h"
+#include "trees/ops/operators.h"
 
 namespace ortboost::ort {
 

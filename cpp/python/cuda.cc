@@ -9,7 +9,7 @@
 #include "cuda/runtime.h"
 #include "ort/operator_table.h"
 #include "python/arrays.h"
-#include "trees/cuda_predictor.h"
+#include "trees/predict/cuda_predictor.h"
 
 namespace ortboost::python {
 namespace {

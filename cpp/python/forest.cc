@@ -10,10 +10,10 @@
 
 #include "python/arrays.h"
 #include "python/trees.h"
-#include "trees/codec.h"
-#include "trees/merge.h"
-#include "trees/read.h"
-#include "trees/write.h"
+#include "trees/model/codec.h"
+#include "trees/model/merge.h"
+#include "trees/onnx/read.h"
+#include "trees/onnx/write.h"
 
 namespace ortboost::python {
 namespace {

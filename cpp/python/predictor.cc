@@ -1,4 +1,4 @@
-#include "trees/predictor.h"
+#include "trees/predict/predictor.h"
 
 #include <nanobind/stl/optional.h>
 

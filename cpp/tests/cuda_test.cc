@@ -10,7 +10,7 @@
 #include "elementwise/expression.h"
 #include "tests/random_forest.h"
 #include "tests/stand_in_ort.h"
-#include "trees/codec.h"
+#include "trees/model/codec.h"
 
 namespace ortboost {
 namespace {

@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-#include "trees/forest.h"
+#include "trees/model/forest.h"
 
 namespace ortboost::trees {
 

@@ -3,8 +3,8 @@
 #include "core/error.h"
 #include "tests/each_target.h"
 #include "tests/random_forest.h"
-#include "trees/codec.h"
-#include "trees/predictor.h"
+#include "trees/model/codec.h"
+#include "trees/predict/predictor.h"
 
 namespace ortboost::trees {
 namespace {

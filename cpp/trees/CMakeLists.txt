@@ -1,8 +1,31 @@
 target_sources(ortboost_kernels PRIVATE
-  codec.cc draft.cc forest.cc merge.cc read_ensemble.cc read_lists.cc write.cc
-  extended_operators.cc finish.cc leaf_table.cc operators.cc oracle.cc predictor.cc schedule.cc
-  scan.cc scan_plan.cc sweep.cc sweep_plan.cc tile.cc tree_top.cc walk.cc walk_plan.cc)
-set_source_files_properties(walk.cc TARGET_DIRECTORY ortboost_kernels
+  model/builder.cc
+  model/codec.cc
+  model/forest.cc
+  model/merge.cc
+
+  onnx/read_ensemble.cc
+  onnx/read_lists.cc
+  onnx/write.cc
+
+  kernels/common/leaf_table.cc
+  kernels/common/tile.cc
+  kernels/scan/scan.cc
+  kernels/scan/scan_plan.cc
+  kernels/sweep/sweep.cc
+  kernels/sweep/sweep_plan.cc
+  kernels/walk/tree_top.cc
+  kernels/walk/walk.cc
+  kernels/walk/walk_plan.cc
+
+  predict/finish.cc
+  predict/oracle.cc
+  predict/predictor.cc
+  predict/schedule.cc
+
+  ops/cuda_operators.cc
+  ops/extended_operators.cc
+  ops/operators.cc)
+set_source_files_properties(kernels/walk/walk.cc TARGET_DIRECTORY ortboost_kernels
   PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
-target_sources(ortboost_kernels PRIVATE cuda_operators.cc)
-ortboost_cuda_source(cuda_kernels.cu)
+ortboost_cuda_source(predict/cuda_predictor.cu)
