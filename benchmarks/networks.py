@@ -18,10 +18,10 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 
 import ortboost
-from ortboost.pipeline.comparison import compare
-from ortboost.pipeline.measure import POOL_SPIN_SECONDS, time_in_turns
-from ortboost.pipeline.model_files import load_model
-from ortboost.pipeline.runtime import Feeds, Runner
+from ortboost._onnx.model_files import load_model
+from ortboost._onnx.runtime import Feeds, Runner
+from ortboost._verify.comparison import compare
+from ortboost._verify.measure import POOL_SPIN_SECONDS, time_in_turns
 
 # "The train leaves at seven."
 PHONEMES = "ðə tɹˈeɪn lˈiːvz æt sˈɛvən."  # noqa: RUF001

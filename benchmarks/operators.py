@@ -19,10 +19,10 @@ import onnxruntime
 from onnx import NodeProto, helper
 
 import ortboost
-from ortboost.ortops._catalog import SPECS, decompose
-from ortboost.ortops._expression import ExpressionBuilder
-from ortboost.ortops._library import DOMAIN
-from ortboost.pipeline.measure import Timing, time_in_turns
+from ortboost._operators.catalog import SPECS, decompose
+from ortboost._operators.expression import ExpressionBuilder
+from ortboost._operators.library import DOMAIN
+from ortboost._verify.measure import Timing, time_in_turns
 
 OPSET = 18
 SECONDS = 1.5

@@ -7,9 +7,9 @@ from onnx import helper
 from operator_runs import assert_same, open_session
 
 import ortboost
-from ortboost import passes
-from ortboost.passes import graphs
-from ortboost.passes.decisions import Outcome
+from ortboost import _passes
+from ortboost._onnx import graphs
+from ortboost._passes.decisions import Outcome
 from ortboost.reference import ExtendedReferenceEvaluator
 
 
@@ -27,8 +27,8 @@ def fused_op_types(model):
 
 def reasons(model):
     """Why the passes leave nodes alone."""
-    options = passes.Options(fuse_for="CPUExecutionProvider")
-    decisions = passes.apply(onnx.load_from_string(model.SerializeToString()), options)
+    options = _passes.Options(fuse_for="CPUExecutionProvider")
+    decisions = _passes.apply(onnx.load_from_string(model.SerializeToString()), options)
     return " ".join(d.detail for d in decisions if d.outcome == Outcome.LEFT)
 
 

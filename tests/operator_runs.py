@@ -5,7 +5,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 import ortboost
-from ortboost.ortops._catalog import decompose, find_spec
+from ortboost._operators.catalog import decompose, find_spec
 
 OPSET = 18
 

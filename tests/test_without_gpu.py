@@ -11,7 +11,7 @@ from tree_corpus import Case
 import ortboost
 from ortboost import _native
 from ortboost._errors import OrtboostError
-from ortboost.ortops._catalog import SPECS
+from ortboost._operators.catalog import SPECS
 
 CASE = Case("xgboost_multiclass")
 

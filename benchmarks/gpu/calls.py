@@ -7,7 +7,7 @@ import torch
 from onnx import TensorProto
 
 from ortboost import _native
-from ortboost.ortops._catalog import find_spec
+from ortboost._operators.catalog import find_spec
 
 ONNX_TYPES = {
     torch.float32: TensorProto.FLOAT,

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from benchmarks.gpu.calls import ONNX_TYPES, run
-from ortboost.ortops._expression import Expression, ExpressionBuilder
+from ortboost._operators.expression import Expression, ExpressionBuilder
 
 Function = Callable[..., Any]
 

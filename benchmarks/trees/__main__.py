@@ -15,12 +15,12 @@ import ortboost
 from benchmarks import workloads
 from benchmarks.trees import shapes
 from benchmarks.trees.loading import cost_of_opening, with_trees_repeated
-from ortboost.passes.zipmap import drop_zipmaps
-from ortboost.pipeline.comparison import compare
-from ortboost.pipeline.measure import POOL_SPIN_SECONDS, Timing, fresh_batches, time_in_turns
-from ortboost.pipeline.runtime import Feeds, Runner, session_options
-from ortboost.pipeline.units import format_quantity
-from ortboost.pipeline.user_data import read_samples
+from ortboost._inputs.user_data import read_samples
+from ortboost._onnx.runtime import Feeds, Runner, session_options
+from ortboost._passes.zipmap import drop_zipmaps
+from ortboost._units import format_quantity
+from ortboost._verify.comparison import compare
+from ortboost._verify.measure import POOL_SPIN_SECONDS, Timing, fresh_batches, time_in_turns
 
 WORKLOADS = ("xgb", "xgb_multi", "lgb", "lgb_cat", "cat", "rf", "rfc", "iforest")
 BATCHES = (1, 10, 100, 1_000, 10_000)

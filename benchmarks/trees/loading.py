@@ -11,8 +11,8 @@ import onnx
 import onnxruntime
 
 import ortboost
-from ortboost.passes.tree_nodes import is_tree_node
-from ortboost.pipeline.runtime import session_options
+from ortboost._onnx.runtime import session_options
+from ortboost._passes.trees.nodes import is_tree_node
 
 _REPEATS = 3
 _STARTER = Path(__file__).parents[2] / "tests/trees/corpus/sklearn_tree_regressor/model.onnx"

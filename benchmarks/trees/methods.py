@@ -10,8 +10,8 @@ import numpy as np
 
 import ortboost
 from ortboost import _native
-from ortboost.passes.tree_nodes import forests_in
-from ortboost.pipeline.measure import time_in_turns
+from ortboost._passes.trees.nodes import forests_in
+from ortboost._verify.measure import time_in_turns
 
 
 def main(model: str, data: str) -> None:

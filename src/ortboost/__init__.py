@@ -4,17 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ortboost.ortops._library import library_path, register
-    from ortboost.pipeline.forest import Forest
-    from ortboost.pipeline.optimizing import optimize
-    from ortboost.pipeline.rewriting import restore, rewrite
-    from ortboost.pipeline.session import InferenceSession
+    from ortboost._errors import OrtboostError
+    from ortboost._forest.forest import Forest
+    from ortboost._operators.library import library_path, register
+    from ortboost._optimize.optimizing import optimize
+    from ortboost._optimize.report import Report
+    from ortboost._optimize.rewriting import restore, rewrite
+    from ortboost._session.session import InferenceSession
 
     __version__: str
 
 __all__ = [
     "Forest",
     "InferenceSession",
+    "OrtboostError",
+    "Report",
     "__version__",
     "library_path",
     "optimize",
@@ -26,13 +30,15 @@ __all__ = [
 # Names load on first use, so that the pure-Python parts import neither ONNX Runtime nor our
 # compiled code.
 _HOMES = {
-    "Forest": "pipeline.forest",
-    "InferenceSession": "pipeline.session",
-    "library_path": "ortops._library",
-    "optimize": "pipeline.optimizing",
-    "register": "ortops._library",
-    "restore": "pipeline.rewriting",
-    "rewrite": "pipeline.rewriting",
+    "Forest": "_forest.forest",
+    "InferenceSession": "_session.session",
+    "OrtboostError": "_errors",
+    "Report": "_optimize.report",
+    "library_path": "_operators.library",
+    "optimize": "_optimize.optimizing",
+    "register": "_operators.library",
+    "restore": "_optimize.rewriting",
+    "rewrite": "_optimize.rewriting",
 }
 
 

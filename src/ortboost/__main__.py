@@ -1,3 +1,3 @@
-from ortboost.cli import main
+from ortboost._cli import main
 
 main()

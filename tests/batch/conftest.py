@@ -3,7 +3,7 @@ import signal
 import pytest
 from typer.testing import CliRunner
 
-from ortboost.cli import app
+from ortboost._cli import app
 
 
 @pytest.fixture

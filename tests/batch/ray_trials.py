@@ -47,7 +47,7 @@ def kill_a_worker():
 
 
 def use_a_cluster():
-    from ortboost.batch._ray import connected
+    from ortboost._jobs.ray_engine import connected
 
     with connected(None, cores=2):
         import ray

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from tables import REGRESSOR, assert_scored, echo, numbered_rows, parse
 
-from ortboost.cli._shared import read_data
+from ortboost._cli.shared import read_data
 
 MODEL = REGRESSOR.model
 

@@ -11,20 +11,20 @@ from tree_corpus import Case
 from typer.testing import CliRunner
 
 import ortboost
-from ortboost import passes
+from ortboost import _passes
+from ortboost._cli import app
 from ortboost._errors import OrtboostError
-from ortboost.bench import _sweep
+from ortboost._optimize import batch_sizes
+from ortboost._optimize.batch_sizes import Sweep
+from ortboost._verify import measure
 from ortboost.bench._forests import create_forest
-from ortboost.bench._sweep import Sweep
-from ortboost.cli import app
-from ortboost.pipeline import measure
 
 
 @pytest.fixture(autouse=True)
 def short_turns(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(measure, "_TURN_SECONDS", 1e-9)
-    monkeypatch.setattr(_sweep, "time_in_turns", partial(measure.time_in_turns, seconds=0))
+    monkeypatch.setattr(batch_sizes, "time_in_turns", partial(measure.time_in_turns, seconds=0))
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def calls(monkeypatch):
         seen.append(([run.func.__self__ for run in runs], batches))
         return measure.Timing(0.006, 0.25), measure.Timing(0.002, 0.5)
 
-    monkeypatch.setattr(_sweep, "time_in_turns", record)
+    monkeypatch.setattr(batch_sizes, "time_in_turns", record)
     return seen
 
 
@@ -102,7 +102,7 @@ def test_corrected_classifiers_pipelines_and_zipmaps_pass_the_check(name):
 
 
 def test_wrong_answers_fail_the_command(model, monkeypatch):
-    def apply_wrongly(proto, options, apply=passes.apply):
+    def apply_wrongly(proto, options, apply=_passes.apply):
         proto.graph.node[0].attribute.append(helper.make_attribute("base_values", [1.0]))
         return apply(proto, options)
 

@@ -8,8 +8,8 @@ from onnx.reference.ops.aionnxml import op_tree_ensemble_helper
 from tree_corpus import Case, assert_same_answers, cases
 
 from ortboost._errors import OrtboostError
+from ortboost._passes.zipmap import drop_zipmaps
 from ortboost.bench._forests import create_forest
-from ortboost.passes.zipmap import drop_zipmaps
 from ortboost.reference import CReferenceEvaluator
 
 ROWS = {"X": np.random.default_rng(0).standard_normal((20, 4), np.float32)}

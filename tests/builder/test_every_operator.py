@@ -15,10 +15,10 @@ from builder.running import X, assert_same, opsets_of, run, shape_of
 from onnx import TensorProto as T
 
 from ortboost import builder
+from ortboost._operators.catalog import SPECS
 from ortboost.builder import algebra
 from ortboost.builder.algebra._export import sketch
 from ortboost.builder.light import Var, Vars, g, start
-from ortboost.ortops._catalog import SPECS
 
 SCHEMAS = onnx.defs.get_all_schemas_with_history()
 OWN_SPECS = [spec for spec in SPECS if "ai.ortboost" in spec.domains]

@@ -18,13 +18,13 @@ from operator_runs import assert_same, open_session
 from typer.testing import CliRunner
 
 import ortboost
+from ortboost._cli import app
 from ortboost._errors import OrtboostError
-from ortboost.cli import app
-from ortboost.ortops import _catalog
-from ortboost.passes.fusion import randomness, steps
-from ortboost.pipeline import optimizing, trials
-from ortboost.pipeline.comparison import compare
-from ortboost.pipeline.measure import Timing
+from ortboost._operators import catalog
+from ortboost._optimize import optimizing, trials
+from ortboost._passes.fusion import randomness, steps
+from ortboost._verify.comparison import compare
+from ortboost._verify.measure import Timing
 from ortboost.reference import ExtendedReferenceEvaluator
 
 NETWORK = """g ({0}[batch, length, 8] x) => ({0}[batch, length, 8] y) {{
@@ -165,9 +165,9 @@ def test_a_model_that_needs_particular_sizes_says_how_to_give_them():
 
 
 def test_a_cuda_target_gets_only_operators_with_a_cuda_kernel(network, monkeypatch):
-    for key, spec in _catalog._BY_NAME.items():
+    for key, spec in catalog._BY_NAME.items():
         only_rotary = replace(spec, has_cuda_kernel=spec.name == "Rotary")
-        monkeypatch.setitem(_catalog._BY_NAME, key, only_rotary)
+        monkeypatch.setitem(catalog._BY_NAME, key, only_rotary)
     fused = ortboost.rewrite(network, fuse=True, target="cuda")
     assert op_types(fused) == ["Rotary", "Sin", "Mul", "Add"]
     assert "Elementwise 'y': ortboost has no CUDA kernel" in str(

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from operator_runs import OPSET, assert_same, make_model, make_node, random_floats, run
 
-from ortboost.ortops._catalog import decompose, find_spec
+from ortboost._operators.catalog import decompose, find_spec
 
 pytestmark = pytest.mark.oldest_ort
 

@@ -12,10 +12,10 @@ from operator_runs import make_model, open_session
 
 import ortboost
 from ortboost import ortops
+from ortboost._operators.catalog import SPECS
+from ortboost._operators.documentation import markdown_page
+from ortboost._operators.spec import FUSED_DOMAINS, SPARSE_DOMAINS
 from ortboost.ortops import cpu, cuda
-from ortboost.ortops._catalog import SPECS
-from ortboost.ortops._documentation import markdown_page
-from ortboost.ortops._spec import FUSED_DOMAINS, SPARSE_DOMAINS
 
 REQUIRED = {"by": 1.0, "side": "left"}
 PORTED = [spec for spec in SPECS if spec.domains[:3] in (FUSED_DOMAINS, SPARSE_DOMAINS)]
@@ -80,5 +80,5 @@ def test_documentation_needs_neither_onnx_runtime_nor_the_library():
 
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs" / "operators.md"
-    renew = "run: python -m ortboost.ortops._documentation > docs/operators.md"
+    renew = "run: python -m ortboost._operators.documentation > docs/operators.md"
     assert page.read_text() == markdown_page(), renew

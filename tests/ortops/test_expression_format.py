@@ -4,8 +4,8 @@ from onnx import TensorProto, checker, helper
 from onnx.reference import ReferenceEvaluator
 
 from ortboost._errors import OrtboostError
-from ortboost.ortops._catalog import decompose
-from ortboost.ortops._expression import Expression, ExpressionBuilder
+from ortboost._operators.catalog import decompose
+from ortboost._operators.expression import Expression, ExpressionBuilder
 
 DOCUMENTED = [1, 1, 6, 0, 1, 0, 1, 4, 0, 1, 1, 1056964608, 2, 2, 3, 20, 4, 5]
 

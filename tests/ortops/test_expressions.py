@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from operator_runs import assert_same, random_floats, run
 
 from ortboost._errors import OrtboostError
-from ortboost.ortops._expression import (
+from ortboost._operators.expression import (
     MAX_INPUTS,
     MAX_OUTPUTS,
     MAX_STEPS,

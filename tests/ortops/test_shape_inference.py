@@ -5,8 +5,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from operator_runs import make_model, make_node, open_session
 
-from ortboost.ortops._expression import ExpressionBuilder
-from ortboost.passes.tree_nodes import read_tree_node
+from ortboost._operators.expression import ExpressionBuilder
+from ortboost._passes.trees.nodes import read_tree_node
 
 pytestmark = pytest.mark.oldest_ort
 

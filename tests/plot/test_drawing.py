@@ -12,9 +12,9 @@ from onnx import helper
 from traced_models import AWKWARD_NAMES, chain, control_flow, forest, kernels_by_run, record
 
 import ortboost
+from ortboost._traces.labels import format_time, printable
 from ortboost.demo import demo_mlp_model
 from ortboost.plot import draw_model
-from ortboost.profiling._labels import format_time, printable
 
 pytestmark = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 

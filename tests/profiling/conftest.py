@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from ortboost.cli import app
+from ortboost._cli import app
 
 
 @pytest.fixture

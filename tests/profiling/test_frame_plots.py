@@ -7,8 +7,8 @@ from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from traced_models import AWKWARD_NAMES, chain, kernels_by_run, record
 
+from ortboost._traces.labels import printable, shorten
 from ortboost.profiling import js_profile_to_dataframe, plot_ort_profile, plot_ort_profile_timeline
-from ortboost.profiling._labels import printable, shorten
 
 pytestmark = pytest.mark.oldest_ort
 

@@ -10,16 +10,16 @@ from onnx import helper, numpy_helper
 from traced_models import chain, control_flow, forest, kernels_by_run
 
 import ortboost
+from ortboost._traces import models
+from ortboost._traces.models import ModelProfiler, Settings
 from ortboost.plot import draw_model
-from ortboost.profiling import _models
-from ortboost.profiling._models import ModelProfiler, Settings
 
 pytestmark = pytest.mark.oldest_ort
 
 
 @pytest.fixture
 def profile(tmp_path, monkeypatch):
-    monkeypatch.setattr(_models, "_SECONDS", 0)
+    monkeypatch.setattr(models, "_SECONDS", 0)
 
     def run(model, data=None, rows=100):
         onnx.save(model, tmp_path / "m.onnx")

@@ -5,10 +5,10 @@ import xml.etree.ElementTree as ET
 import pytest
 from traced_models import AWKWARD_NAMES, chain, control_flow, forest, kernels_by_run, record
 
-from ortboost.plot._report_figure import make_figure
-from ortboost.profiling._labels import format_time, printable
-from ortboost.profiling._report import Report
-from ortboost.profiling._summary import summarize
+from ortboost._figures.profile import make_figure
+from ortboost._traces.labels import format_time, printable
+from ortboost._traces.report import Report
+from ortboost._traces.summary import summarize
 
 
 def mean_time(trace, op_type):

@@ -15,7 +15,7 @@ from traced_models import (
     record,
 )
 
-from ortboost.profiling._summary import Cost, summarize
+from ortboost._traces.summary import Cost, summarize
 
 pytestmark = pytest.mark.oldest_ort
 

@@ -16,9 +16,9 @@ from operator_runs import assert_same, make_model, make_node, open_session, rand
 
 import ortboost
 from ortboost._errors import OrtboostError
-from ortboost.ortops._catalog import SPECS
-from ortboost.ortops._expression import PRIMITIVES, ExpressionBuilder
-from ortboost.passes.tree_nodes import is_forest_node
+from ortboost._operators.catalog import SPECS
+from ortboost._operators.expression import PRIMITIVES, ExpressionBuilder
+from ortboost._passes.trees.nodes import is_forest_node
 from ortboost.reference import ExtendedReferenceEvaluator
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)

@@ -12,7 +12,7 @@ from tree_corpus import assert_same_answers, cases, ours, outputs, stock
 
 import ortboost
 from ortboost import _native
-from ortboost.passes.graphs import nodes_in
+from ortboost._onnx.graphs import nodes_in
 
 REAL = cases("export", "corrected")
 # The outputs of edge cases that are left alone: one base value for twelve targets, and a softmax

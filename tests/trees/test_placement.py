@@ -8,9 +8,9 @@ from tree_corpus import ours, stock
 from tree_models import STUMP, model_of, regressor_node
 
 import ortboost
-from ortboost.passes.graphs import nodes_in
-from ortboost.passes.tree_nodes import is_forest_node, is_tree_node
-from ortboost.pipeline import model_files
+from ortboost._onnx import model_files
+from ortboost._onnx.graphs import nodes_in
+from ortboost._passes.trees.nodes import is_forest_node, is_tree_node
 
 X = np.array([[0], [1]], np.float32)
 

@@ -14,8 +14,8 @@ from tree_corpus import ours, stock
 from xgboost import XGBClassifier, XGBRegressor
 
 import ortboost
-from ortboost import passes
-from ortboost.passes.tree_nodes import is_forest_node
+from ortboost import _passes
+from ortboost._passes.trees.nodes import is_forest_node
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((1200, 6)).astype(np.float32)
@@ -138,7 +138,7 @@ def test_a_float64_export_opens_with_its_zipmap(name, tmp_path):
 
 def test_a_merged_mean_is_reported_once(tmp_path):
     estimator = ensemble.BaggingRegressor(**SK).fit(X[:50], Y[:50])
-    decisions = passes.apply(export(estimator, X, tmp_path), passes.Options())
+    decisions = _passes.apply(export(estimator, X, tmp_path), _passes.Options())
     assert [d.op_type for d in decisions if d.outcome == "merged"] == ["ReduceMean"]
 
 

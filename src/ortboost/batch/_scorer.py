@@ -11,11 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ortboost._errors import OrtboostError
-from ortboost.batch import _cells, _columns, _outputs
-from ortboost.passes.zipmap import drop_zipmaps
-from ortboost.pipeline.model_files import ModelSource, load_model
-from ortboost.pipeline.runtime import one_line_errors, session_options
-from ortboost.pipeline.session import InferenceSession
+from ortboost._onnx.model_files import ModelSource, load_model
+from ortboost._onnx.runtime import one_line_errors, session_options
+from ortboost._passes.zipmap import drop_zipmaps
+from ortboost._session.session import InferenceSession
+from ortboost._tables import casting, matching, results
 
 # Columns become rows in pieces that stay in the L2 cache, which is 3 times as fast as all at once.
 _CELLS_PER_RUN = 200_000
@@ -51,9 +51,9 @@ class Scorer:
         corrections: bool = True,
     ) -> None:
         self._model = load_model(model)
-        self._classes = _outputs.output_classes(self._model)
+        self._classes = results.output_classes(self._model)
         drop_zipmaps(self._model)
-        self._inputs = _columns.row_inputs(self._model)
+        self._inputs = matching.row_inputs(self._model)
         self._keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
         self._columns, self._threads, self._corrections = columns, threads, corrections
         self._identity = uuid.uuid4()
@@ -68,15 +68,15 @@ class Scorer:
             whole = pa.record_batch([c.combine_chunks() for c in batch.columns], batch.schema)
             return pa.table(self(whole))
         schema = batch.schema
-        columns = {name: batch[_columns.find_column(schema.names, name)] for name in self._keep}
-        features = _columns.feature_names(self._inputs, schema, self._keep, self._columns)
-        hands = _columns.deal(self._inputs, schema, features)
+        columns = {name: batch[matching.find_column(schema.names, name)] for name in self._keep}
+        features = matching.feature_names(self._inputs, schema, self._keep, self._columns)
+        hands = matching.deal(self._inputs, schema, features)
         tables = [
-            _cells.convert(target, batch.select(hand))
+            casting.convert(target, batch.select(hand))
             for target, hand in zip(self._inputs, hands, strict=True)
         ]
         for output, values in self._predict(tables).items():
-            for name, column in _outputs.to_columns(output, values, self._classes.get(output, [])):
+            for name, column in results.to_columns(output, values, self._classes.get(output, [])):
                 while name.casefold() in map(str.casefold, self._keep) or name in columns:
                     name = f"predicted_{name}"
                 columns[name] = column
@@ -90,7 +90,7 @@ class Scorer:
                 return self._run(tables, fixed_rows or 1)
             return self._run(tables, fixed_rows or 0)
         step = fixed_rows or max(
-            _CELLS_PER_RUN // _columns.cells_per_row(self._inputs), _LEAST_ROWS_PER_RUN
+            _CELLS_PER_RUN // matching.cells_per_row(self._inputs), _LEAST_ROWS_PER_RUN
         )
         runs = [
             self._run(
@@ -103,17 +103,17 @@ class Scorer:
 
     def _run(self, tables: list[pa.RecordBatch], size: int) -> dict[str, NDArray[Any]]:
         """Run the model on `size` rows: those given, repeated as needed."""
-        feeds = {i.name: _cells.to_array(i, t) for i, t in zip(self._inputs, tables, strict=True)}
+        feeds = {i.name: casting.to_array(i, t) for i, t in zip(self._inputs, tables, strict=True)}
         if (rows := tables[0].num_rows) < size:
             feeds = {name: np.resize(x, (size, *x.shape[1:])) for name, x in feeds.items()}
         session = self._session or self._open()
         with one_line_errors("the model fails on these rows"):
             values = session.run(None, feeds)
-        results = {}
+        by_output = {}
         for output, value in zip(session.get_outputs(), values, strict=True):
-            targets_first = _outputs.has_targets_first(output.shape, self._inputs[0].fixed_rows)
-            results[output.name] = _outputs.by_row(output.name, value, size, targets_first)[:rows]
-        return results
+            targets_first = results.has_targets_first(output.shape, self._inputs[0].fixed_rows)
+            by_output[output.name] = results.by_row(output.name, value, size, targets_first)[:rows]
+        return by_output
 
     def _open(self) -> InferenceSession:
         with _opening, one_line_errors("cannot open the model"):

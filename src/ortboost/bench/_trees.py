@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ortboost._verify.measure import POOL_SPIN_SECONDS
 from ortboost.bench._engines import ENGINE_NAMES, Engine, Feeds, canonical_name, create_engine
 from ortboost.bench._forests import create_forest, require_at_least
-from ortboost.pipeline.measure import POOL_SPIN_SECONDS
 
 
 def bench_trees(

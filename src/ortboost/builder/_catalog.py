@@ -8,10 +8,10 @@ from typing import Any
 from onnx import AttributeProto, defs, helper
 from onnx.defs import OpSchema
 
+from ortboost._operators.catalog import SPECS
+from ortboost._operators.library import DOMAIN
 from ortboost.builder._faults import InvalidNodeError, suggestion
 from ortboost.builder._own_schemas import schema_of
-from ortboost.ortops._catalog import SPECS
-from ortboost.ortops._library import DOMAIN
 
 OPTIONAL = OpSchema.FormalParameterOption.Optional
 VARIADIC = OpSchema.FormalParameterOption.Variadic

@@ -7,8 +7,8 @@ whole process.
 from onnx import FunctionProto, NodeProto, TensorProto, helper
 from onnx.defs import OpSchema
 
-from ortboost.ortops._catalog import decompose, find_spec
-from ortboost.ortops._spec import Attribute, OperatorSpec, Parameter
+from ortboost._operators.catalog import decompose, find_spec
+from ortboost._operators.spec import Attribute, OperatorSpec, Parameter
 
 _OPTIONS = {
     "required": OpSchema.FormalParameterOption.Single,

@@ -5,7 +5,7 @@ Both path constants name the one library, which holds every operator.
 
 from pathlib import Path
 
-from ortboost.ortops._library import library_path as _library_path
+from ortboost._operators.library import library_path as _library_path
 
 __all__ = ["FUSED_KERNEL_CUDA_LIB_PATH", "SPARSE_CPU_LIB_PATH"]
 

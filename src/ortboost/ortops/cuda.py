@@ -1,8 +1,8 @@
 """The fused operators, as `onnx_extended.ortops.optim.cuda` offers them."""
 
-from ortboost.ortops._documentation import restructured_blocks
-from ortboost.ortops._library import get_ort_ext_libs
-from ortboost.ortops._spec import EXTENDED_CUDA_DOMAIN
+from ortboost._operators.documentation import restructured_blocks
+from ortboost._operators.library import get_ort_ext_libs
+from ortboost._operators.spec import EXTENDED_CUDA_DOMAIN
 
 __all__ = ["documentation", "get_ort_ext_libs"]
 

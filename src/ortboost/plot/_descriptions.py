@@ -7,7 +7,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from ortboost.profiling._labels import shorten
+from ortboost._traces.labels import shorten
 
 _MAX_VALUES_SHOWN = 6
 _TYPE_NAMES = {number: name.lower() for name, number in TensorProto.DataType.items()} | {

@@ -16,15 +16,15 @@ import onnx
 from ortboost._errors import OrtboostError
 from ortboost._extras import needs_extra
 from ortboost._files import replacing
-from ortboost.passes.tree_nodes import describe_size
-from ortboost.pipeline.model_files import parse_model
+from ortboost._onnx.model_files import parse_model
+from ortboost._passes.trees.nodes import describe_size
+from ortboost._traces.graph_names import is_constant, traced_nodes
+from ortboost._traces.labels import printable, shorten
+from ortboost._traces.summary import summarize
 from ortboost.plot._descriptions import describe_attribute, describe_tensor, describe_type
 from ortboost.plot._forests import forest_of, load_external_forests
 from ortboost.plot._inference import Drawable, typed_graph
 from ortboost.plot._shading import Shading
-from ortboost.profiling._graph_names import is_constant, traced_nodes
-from ortboost.profiling._labels import printable, shorten
-from ortboost.profiling._summary import summarize
 
 if TYPE_CHECKING:
     from graphviz import Digraph

@@ -9,8 +9,8 @@ from onnx.external_data_helper import load_external_data_for_tensor, uses_extern
 
 from ortboost import _native
 from ortboost._errors import OrtboostError
-from ortboost.passes.graphs import graphs_in
-from ortboost.passes.tree_nodes import is_forest_node, is_tree_node, read_tree_node, stored_forest
+from ortboost._onnx.graphs import graphs_in
+from ortboost._passes.trees.nodes import is_forest_node, is_tree_node, read_tree_node, stored_forest
 
 
 def forest_of(

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ortboost._extras import needs_extra
-from ortboost.profiling._charts import NAME_WIDTH, current_axes, label_bars
-from ortboost.profiling._labels import shorten
+from ortboost._figures.charts import NAME_WIDTH, current_axes, label_bars
+from ortboost._traces.labels import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

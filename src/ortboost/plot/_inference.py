@@ -8,8 +8,8 @@ import onnx
 from google.protobuf.message import EncodeError
 from onnx import TensorProto, helper, version_converter
 
-from ortboost.passes.graphs import constants, opset
-from ortboost.passes.tree_nodes import string_labels
+from ortboost._onnx.graphs import constants, opset
+from ortboost._passes.trees.nodes import string_labels
 from ortboost.plot._forests import forest_of
 
 Drawable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from ortboost.profiling._labels import format_time
-from ortboost.profiling._summary import Summary
+from ortboost._traces.labels import format_time
+from ortboost._traces.summary import Summary
 
 _COLDEST = (255, 250, 235)
 _HOTTEST = (250, 110, 70)

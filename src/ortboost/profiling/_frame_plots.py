@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ortboost._errors import OrtboostError
-from ortboost.profiling import _charts
-from ortboost.profiling._labels import short_provider, shorten, time_unit
+from ortboost._figures import charts
+from ortboost._traces.labels import short_provider, shorten, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,8 +39,8 @@ def plot_ort_profile(
     by_node = "args_node_index" in df.index.names
     kernels = _kernel_rows(df.reset_index() if aggregated else df)
     if kernels.empty:
-        ax0 = _titled(ax0 or _charts.current_axes(), title)
-        _charts.say_empty(ax0)
+        ax0 = _titled(ax0 or charts.current_axes(), title)
+        charts.say_empty(ax0)
         return ax0
 
     keys = [key for key in _KEYS[0 if by_node else 1 :] if key in kernels]
@@ -53,15 +53,15 @@ def plot_ort_profile(
         for row in bars.index.to_frame().to_dict("records")
     ]
 
-    ax0 = _titled(ax0 or _charts.current_axes(len(bars)), title)
+    ax0 = _titled(ax0 or charts.current_axes(len(bars)), title)
     ax0.barh(range(len(bars)), bars["sum"])
-    _charts.label_bars(ax0, labels, bars["sum"])
+    charts.label_bars(ax0, labels, bars["sum"])
     unit, size = time_unit(bars["sum"].max())
     ax0.xaxis.set_major_formatter(lambda time, _: f"{time / size:g}")
     ax0.set_xlabel(f"total time ({unit})")
     if ax1 is not None and not aggregated:
         ax1.barh(range(len(bars)), bars["count"])
-        _charts.label_bars(ax1, labels, bars["sum"])
+        charts.label_bars(ax1, labels, bars["sum"])
         ax1.locator_params(axis="x", integer=True)
         ax1.set(title="n occurrences", xlabel="calls")
     return ax0
@@ -102,9 +102,9 @@ def plot_ort_profile_timeline(
         raise AssertionError(f"there is no iteration {number}, only {first} to {last}")
 
     kernels = _kernel_rows(rows)
-    ax = _titled(ax or _charts.current_axes(len(kernels)), title)
+    ax = _titled(ax or charts.current_axes(len(kernels)), title)
     if kernels.empty:
-        _charts.say_empty(ax)
+        charts.say_empty(ax)
         return ax
 
     origin = rows["ts"].min()
@@ -113,7 +113,7 @@ def plot_ort_profile_timeline(
     tops, bottoms = _fence_times(rows[rows["cat"] == "Node"])
     names = kernels[["args_provider", "args_op_name", "op_name"]].to_numpy().tolist()
     fences = (tops - origin, bottoms - origin)
-    _charts.draw_timeline(
+    charts.draw_timeline(
         ax, starts, durations, names, fences=fences, quantile=quantile, fontsize=fontsize
     )
     return ax
@@ -152,4 +152,4 @@ def _format_key(key: str, value: Any) -> str:
     if key == "it==0":
         return "t=0" if value else "t>=1"
     text = short_provider(value) if key == "args_provider" else str(value)
-    return shorten(text, _charts.NAME_WIDTH)
+    return shorten(text, charts.NAME_WIDTH)

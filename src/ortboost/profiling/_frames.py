@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ortboost._extras import needs_extra
-from ortboost.profiling._events import Event, read_events
+from ortboost._traces.events import Event, read_events
 
 if TYPE_CHECKING:
     from pandas import DataFrame

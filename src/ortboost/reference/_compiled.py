@@ -15,7 +15,7 @@ from onnx.reference.ops.aionnxml import (
 )
 
 from ortboost import _native
-from ortboost.passes.tree_nodes import read_tree_node, string_labels
+from ortboost._passes.trees.nodes import read_tree_node, string_labels
 
 
 class _CompiledTrees(OpRun):

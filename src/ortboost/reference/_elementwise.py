@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from ortboost._errors import OrtboostError
-from ortboost.ortops._expression import OPERATOR_NAMES, Expression
+from ortboost._operators.expression import OPERATOR_NAMES, Expression
 
 Array = NDArray[Any]
 

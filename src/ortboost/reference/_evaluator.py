@@ -10,8 +10,8 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from ortboost._errors import OrtboostError
-from ortboost.ortops._catalog import SPECS
-from ortboost.ortops._spec import OperatorSpec
+from ortboost._operators.catalog import SPECS
+from ortboost._operators.spec import OperatorSpec
 from ortboost.reference import _elementwise, _placement, _trees
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -18,6 +18,7 @@ from onnx import (
     helper,
 )
 
+from ortboost._operators.library import DOMAIN
 from ortboost.builder._catalog import domain_name, find
 from ortboost.builder._faults import suggestion, users_line
 from ortboost.builder._graph import Graph
@@ -34,7 +35,6 @@ from ortboost.builder._values import (
 )
 from ortboost.builder.light._default_opset import default_opset
 from ortboost.builder.light._variables import Shape, Var
-from ortboost.ortops._library import DOMAIN
 
 
 class ProtoType(IntEnum):

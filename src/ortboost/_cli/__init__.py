@@ -1,0 +1,39 @@
+"""The `ortboost` command. Each subcommand's module parses arguments and prints, nothing more.
+
+Those modules import their heavy dependencies inside the command, so that `--help` is quick.
+"""
+
+import sys
+import warnings
+
+import typer
+
+from ortboost._cli import bench, draw, info, optimize, predict, profile
+from ortboost._errors import OrtboostError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(optimize.optimize)
+app.command()(optimize.restore)
+app.command()(predict.predict)
+app.command()(info.info)
+app.command()(bench.bench)
+app.command()(profile.profile)
+app.command()(draw.draw)
+
+
+@app.callback()
+def _overview() -> None:
+    """Make ONNX models run faster on stock ONNX Runtime."""
+
+
+def main() -> None:
+    """Run the command line. Exit 0 when done, 1 on failure and 2 on misuse."""
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app(prog_name="ortboost")
+    except OrtboostError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )

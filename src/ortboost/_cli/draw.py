@@ -1,0 +1,30 @@
+"""`ortboost draw`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ortboost._cli.shared import ModelArgument
+
+
+def draw(
+    model: ModelArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="A .svg, .png, .pdf or .dot file. Without it, DOT text is printed.",
+        ),
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(help="A trace of the model, to shade nodes by their time.")
+    ] = None,
+) -> None:
+    """Draw a model's graph: operators, types and shapes, subgraphs and forests."""
+    from ortboost.plot import draw_model
+
+    drawing = draw_model(model, output, profile=profile)
+    if output is None:
+        print(drawing.source, end="")

@@ -1,0 +1,106 @@
+"""`ortboost optimize` and `ortboost restore`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ortboost._cli.shared import (
+    ColumnsOption,
+    DataOption,
+    DecimalCommaFlag,
+    HeaderFlag,
+    JsonFlag,
+    KeepOption,
+    ModelArgument,
+    ShapeOption,
+    parse_shapes,
+    read_data,
+    stderr,
+)
+
+_Output = Annotated[
+    Path,
+    typer.Option("--output", "-o", help="The file to write.", dir_okay=False, show_default=False),
+]
+
+_HOW_TO_OPEN = """\
+Wrote {path}. Open it with
+    session = ortboost.InferenceSession({literal})
+or with plain ONNX Runtime:
+    options = ortboost.register(onnxruntime.SessionOptions())
+    session = onnxruntime.InferenceSession({literal}, options)"""
+
+
+class _Target(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+def optimize(
+    model: ModelArgument,
+    output: _Output,
+    data: DataOption = None,
+    keep: KeepOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderFlag = None,
+    decimal_comma: DecimalCommaFlag = False,
+    corrections: Annotated[
+        bool, typer.Option(help="Correct the two-class forms that ONNX Runtime may misread.")
+    ] = True,
+    drop_zipmap: Annotated[
+        bool, typer.Option("--drop-zipmap", help="Return probabilities as a matrix.")
+    ] = False,
+    fuse: Annotated[
+        bool, typer.Option(help="Try fusing element-wise regions and other patterns.")
+    ] = True,
+    target: Annotated[
+        _Target, typer.Option(help="Fuse only into operators with a kernel for this device.")
+    ] = _Target.CPU,
+    shape: ShapeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rewrite a model, check its answers, measure the gain and write the result."""
+    from ortboost._files import require_writable
+    from ortboost._onnx.model_files import save_model
+    from ortboost._optimize import optimizing
+    from ortboost._optimize.report import Status
+
+    sizes = parse_shapes(shape or [])
+    if sizes and data:
+        raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
+    require_writable(output)
+    inputs = read_data(model, data, keep, columns, header, decimal_comma)
+    with stderr.status("Rewriting, checking and timing"):
+        report = optimizing.optimize(
+            model,
+            inputs,
+            corrections=corrections,
+            drop_zipmap=drop_zipmap,
+            fuse=fuse,
+            target=target,
+            shape=sizes,
+        )
+    if report.status == Status.ANSWERS_DIFFER:
+        ending = "Nothing was written."
+    else:
+        save_model(report.model, output)
+        ending = _HOW_TO_OPEN.format(
+            path=output, literal=json.dumps(str(output), ensure_ascii=False)
+        )
+        if report.status == Status.NOTHING_TO_GAIN:
+            ending = f"Wrote {output}, which is the same model."
+    print(report.to_json() if as_json else f"{report}\n\n{ending}")
+    if report.status == Status.ANSWERS_DIFFER:
+        raise typer.Exit(1)
+
+
+def restore(model: ModelArgument, output: _Output) -> None:
+    """Write a rewritten model back as standard ONNX, which needs no ortboost."""
+    from ortboost._onnx.model_files import save_model
+    from ortboost._optimize import rewriting
+
+    save_model(rewriting.restore(model), output)
+    print(f"Wrote {output}.")

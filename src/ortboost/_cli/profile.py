@@ -1,0 +1,127 @@
+"""`ortboost profile`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ortboost._cli.shared import (
+    ColumnsOption,
+    DataOption,
+    DecimalCommaFlag,
+    HeaderFlag,
+    JsonFlag,
+    KeepOption,
+    PlotOption,
+    ShapeOption,
+    parse_shapes,
+    read_data,
+    stderr,
+)
+from ortboost._files import require_writable
+
+if TYPE_CHECKING:
+    from ortboost._traces.report import Report
+
+# The tag of `ir_version`, which every writer of ONNX puts first.
+_MODEL_START = b"\x08"
+
+
+def profile(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE [OTHER]", help="An ONNX model, or a trace of ONNX Runtime's profiler."
+        ),
+    ],
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Set FILE and OTHER side by side.")
+    ] = False,
+    data: DataOption = None,
+    keep: KeepOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderFlag = None,
+    decimal_comma: DecimalCommaFlag = False,
+    shape: ShapeOption = None,
+    rows: Annotated[
+        int, typer.Option(min=1, help="The most rows in a batch, for a model with trees.")
+    ] = 1000,
+    threads: Annotated[int, typer.Option(min=1, help="Threads to run a model on.")] = 1,
+    warmup: Annotated[
+        int | None,
+        typer.Option(min=0, help="Runs to leave out.", show_default="3 for a model, 1 for a trace"),
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 10,
+    plot: PlotOption = None,
+    save_trace: Annotated[
+        Path | None, typer.Option(help="Keep a model's trace, as for `ortboost draw --profile`.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show where a model's time goes, by operator type and by node."""
+    from ortboost._cli.profile_tables import print_comparison, print_report
+
+    if len(files) != 1 + compare:
+        raise typer.BadParameter("give one file, or two with --compare")
+    if save_trace and save_trace.suffix.lower() != ".json":
+        raise typer.BadParameter("name a .json file", param_hint="--save-trace")
+    models = list(filter(_is_model, files))
+    sizes = parse_shapes(shape or [])
+    if (data or sizes) and not models:
+        raise typer.BadParameter("only a model takes --data or --shape")
+    if data and sizes:
+        raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
+    if save_trace and len(models) != 1:
+        raise typer.BadParameter("give exactly one model", param_hint="--save-trace")
+    if save_trace:
+        require_writable(save_trace)
+    if plot:
+        from ortboost._figures.profile import make_figure
+        from ortboost._figures.saving import save_figure
+    if models:
+        from ortboost._traces.models import ModelProfiler, Settings
+
+        inputs = read_data(models[0], data, keep, columns, header, decimal_comma)
+        settings = Settings(
+            data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs, sizes
+        )
+        profiler = ModelProfiler(settings)
+
+    reports = []
+    for file in files:
+        if file in models:
+            with stderr.status("Running the model"):
+                reports.append(profiler.profile(file))
+        else:
+            reports.append(_read_trace(file, 1 if warmup is None else warmup))
+    if as_json:
+        documents = [report.to_json() for report in reports]
+        print(json.dumps(documents if compare else documents[0], indent=2))
+    elif compare:
+        print_comparison(reports[0], reports[1], top)
+    else:
+        print_report(reports[0], top)
+    if plot:
+        save_figure(make_figure(reports), plot)
+
+
+def _is_model(path: Path) -> bool:
+    if path.suffix.lower() == ".onnx":
+        return True
+    if path.is_fifo():  # To look into a pipe would take the start off its trace.
+        return False
+    with path.open("rb") as file:
+        return file.read(1) == _MODEL_START
+
+
+def _read_trace(trace: Path, warmup: int) -> "Report":
+    from rich.progress import Progress
+
+    from ortboost._traces.report import Report
+    from ortboost._traces.summary import summarize
+
+    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
+        task = progress.add_task("Reading the trace", total=trace.stat().st_size or None)
+        summary = summarize(trace, warmup, lambda size: progress.advance(task, size))
+    return Report.of_trace(trace, summary)

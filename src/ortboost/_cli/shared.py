@@ -1,0 +1,133 @@
+"""Options and consoles that several commands use."""
+
+import csv
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from ortboost._files import require_writable
+
+if TYPE_CHECKING:
+    from ortboost._onnx.runtime import Feeds
+    from ortboost._tables.sources import Reading
+
+_MOST_TABLE_ROWS = 100_000
+
+
+def _check_picture(path: Path | None) -> Path | None:
+    if path:
+        if path.suffix.lower() not in (".png", ".svg"):
+            raise typer.BadParameter("name a .png or .svg file")
+        require_writable(path)
+    return path
+
+
+ModelArgument = Annotated[Path, typer.Argument(help="An ONNX model.", show_default=False)]
+DataOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--data",
+        help="Inputs: .npy, .npz, Parquet or CSV. By default, drawn from the model's thresholds.",
+        show_default=False,
+    ),
+]
+ShapeOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SIZE",
+        help="A free dimension (batch=8) or a whole input (x=8x128). May be repeated.",
+    ),
+]
+_TABLES = "Parquet and CSV"
+KeepOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--keep",
+        metavar="NAME,...",
+        help="Columns that are not features. `predict` copies them to its output.",
+        rich_help_panel=_TABLES,
+    ),
+]
+ColumnsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--columns",
+        metavar="NAME,...",
+        help="The features, in the model's order.",
+        show_default="by the inputs' names, or in file order",
+        rich_help_panel=_TABLES,
+    ),
+]
+HeaderFlag = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header",
+        help="Whether a CSV file starts with names.",
+        show_default="detected",
+        rich_help_panel=_TABLES,
+    ),
+]
+DecimalCommaFlag = Annotated[
+    bool,
+    typer.Option(
+        "--decimal-comma", help="A CSV file writes 12,5 for 12.5.", rich_help_panel=_TABLES
+    ),
+]
+PlotOption = Annotated[
+    Path | None,
+    typer.Option("--plot", help="Draw the report in a .png or .svg file.", callback=_check_picture),
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+
+# Markup is off because names from users' models are printed.
+stdout = Console(markup=False, highlight=False, emoji=False)
+stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def describe_table(
+    keep: list[str] | None, columns: list[str] | None, header: bool | None, decimal_comma: bool
+) -> "Reading":
+    """Gather the options for tables. Names are listed as in a CSV line, with the same quoting."""
+    from ortboost._tables.sources import Reading
+
+    def names(options: list[str] | None) -> list[str]:
+        lines = (line for option in options or () for line in option.splitlines(keepends=True))
+        return [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
+
+    return Reading(names(keep), names(columns) or None, header, decimal_comma)
+
+
+def parse_shapes(options: list[str]) -> dict[str, list[int]]:
+    shapes = {}
+    for entry in (entry for option in options for entry in re.split(r",(?=[^,]*=)", option)):
+        if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)", entry.strip())):
+            rule = f"write DIMENSION=8 or INPUT=8x128, not {entry!r}"
+            raise typer.BadParameter(rule, param_hint="--shape")
+        shapes[match[1]] = [int(size) for size in re.split("[x,]", match[2])]
+    return shapes
+
+
+def read_data(
+    model: Path,
+    data: Path | None,
+    keep: list[str] | None,
+    columns: list[str] | None,
+    header: bool | None,
+    decimal_comma: bool,
+) -> "Path | Feeds | None":
+    """Return `--data` as the pipeline takes it: a NumPy file, or the first rows of a table."""
+    if data is None or data.suffix.lower() in (".npy", ".npz"):
+        if keep or columns or header is not None or decimal_comma:
+            raise typer.BadParameter("the options for Parquet and CSV need such a file as --data")
+        return data
+    from ortboost._onnx.model_files import load_model
+    from ortboost._tables.sources import read_arrays
+
+    reading = describe_table(keep, columns, header, decimal_comma)
+    arrays, rows = read_arrays(load_model(model), data, reading, _MOST_TABLE_ROWS)
+    if rows > _MOST_TABLE_ROWS:
+        stderr.print(f"Using the first {_MOST_TABLE_ROWS:,} of {rows:,} rows.")
+    return arrays

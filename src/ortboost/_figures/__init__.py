@@ -1,0 +1,1 @@
+"""The pictures that commands write, drawn with Matplotlib."""

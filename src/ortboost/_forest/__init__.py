@@ -1,0 +1,1 @@
+"""`Forest`, and the arrays and tables that it takes."""

@@ -1,0 +1,117 @@
+"""The input values at which a model's answers change: thresholds and categories."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto, NodeProto, numpy_helper
+
+from ortboost._onnx import graphs
+from ortboost._passes.trees.nodes import forests_in
+
+_CATEGORY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s")
+_KEEP_COLUMNS = ("Identity", "Cast", "Imputer")
+_PICK_COLUMNS = ("Gather", "ArrayFeatureExtractor")
+
+
+@dataclass
+class Landmarks:
+    """Those of one input."""
+
+    columns: list[NDArray[np.int64]] = field(default_factory=list)
+    thresholds: list[NDArray[np.float64]] = field(default_factory=list)
+    """Pairs with `columns`, entry by entry."""
+    categories: dict[int, list[Any]] = field(default_factory=dict)
+    """By column."""
+
+
+def find_landmarks(model: ModelProto) -> dict[str, Landmarks]:
+    """Trace what trees and encoders compare with back to the inputs, as far as that is simple."""
+    found: dict[str, Landmarks] = defaultdict(Landmarks)
+    tracer = _Tracer(model)
+    for node, forest in forests_in(model.graph):
+        for name, columns, values in tracer.trace(node.input[0], *forest.thresholds()):
+            found[name].columns.append(columns)
+            found[name].thresholds.append(values)
+    for node in graphs.nodes_in(model.graph.node):
+        categories = next(filter(None, (graphs.attribute(node, a) for a in _CATEGORY_LISTS)), None)
+        if categories and node.domain == graphs.ML_DOMAIN:
+            for name, columns, _ in tracer.trace(node.input[0], np.zeros(1, np.int64), np.zeros(1)):
+                found[name].categories[int(columns[0])] = [
+                    c.decode(errors="replace") if isinstance(c, bytes) else c for c in categories
+                ]
+    return found
+
+
+_Marks = tuple[str, NDArray[np.int64], NDArray[np.float64]]
+
+
+class _Tracer:
+    def __init__(self, model: ModelProto) -> None:
+        self._producers = {o: n for n in graphs.nodes_in(model.graph.node) for o in n.output}
+        self._constants = graphs.constants(model.graph)
+        shapes = {v.name: v.type.tensor_type.shape.dim for v in model.graph.input}
+        self._widths: dict[str, int] = {
+            name: dims[-1].dim_value for name, dims in shapes.items() if dims
+        }
+        for node in model.graph.node:
+            if node.input and node.output:
+                self._widths[node.output[0]] = self._width(node)
+
+    def trace(
+        self, name: str, columns: NDArray[np.int64], values: NDArray[np.float64]
+    ) -> list[_Marks]:
+        """Return the marks on inputs that stand for these values in these columns of `name`."""
+        pending: list[_Marks] = [(name, columns, values)]
+        arrived, seen = [], set()
+        while pending:
+            name, columns, values = pending.pop()
+            if name not in self._producers:
+                arrived.append((name, columns, values))
+            elif name not in seen:
+                seen.add(name)
+                marks = self._step_back(self._producers[name], columns, values)
+                pending += [mark for mark in marks if len(mark[1])]
+        return arrived
+
+    def _step_back(
+        self, node: NodeProto, columns: NDArray[np.int64], values: NDArray[np.float64]
+    ) -> list[_Marks]:
+        if graphs.is_standard(node, *_KEEP_COLUMNS, "Reshape"):
+            return [(node.input[0], columns, values)]
+        if graphs.is_standard(node, "Scaler"):
+            scale, offset = (
+                np.take(graphs.attribute(node, name) or [default], columns, mode="wrap")
+                for name, default in (("scale", 1), ("offset", 0))
+            )
+            return [(node.input[0], columns, values / np.where(scale, scale, 1) + offset)]
+        if graphs.is_standard(node, *_PICK_COLUMNS) and (picked := self._last_input(node)).size:
+            return [(node.input[0], picked.take(columns, mode="wrap"), values)]
+        if graphs.is_standard(node, "Concat") and graphs.attribute(node, "axis") in (1, -1):
+            marks, first = [], 0
+            for name in node.input:
+                if not (width := self._widths.get(name)):
+                    break
+                inside = (columns >= first) & (columns < first + width)
+                marks.append((name, columns[inside] - first, values[inside]))
+                first += width
+            return marks
+        return []
+
+    def _width(self, node: NodeProto) -> int:
+        """Return the columns of the node's output, or 0. ONNX infers no shape through a Scaler."""
+        widths = [self._widths.get(name, 0) for name in node.input]
+        if graphs.is_standard(node, *_KEEP_COLUMNS, "Scaler"):
+            return widths[0]
+        if graphs.is_standard(node, "Concat"):
+            return sum(widths) * all(widths)
+        if graphs.is_standard(node, "Reshape"):
+            return int(self._last_input(node)[-1:].max(initial=0))
+        return len(self._last_input(node)) if graphs.is_standard(node, *_PICK_COLUMNS) else 0
+
+    def _last_input(self, node: NodeProto) -> NDArray[np.int64]:
+        """Return a node's indices or shape. Empty if they are not constant."""
+        tensor = self._constants.get(node.input[-1])
+        return np.ravel([] if tensor is None else numpy_helper.to_array(tensor)).astype(np.int64)

@@ -1,0 +1,94 @@
+"""Making up inputs for a model, the same on every run."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ModelProto
+
+from ortboost._inputs.boundaries import Landmarks, find_landmarks
+from ortboost._inputs.samples import Input, Samples, model_inputs
+from ortboost._inputs.sizes import Sizes, with_sizes, with_typical_sizes
+
+_MAX_CELLS = 40_000_000
+_NAN_SHARE = 0.02
+
+
+def draw_samples(
+    model: ModelProto, rows: int = 10_000, sizes: Sizes | None = None, *, typical: bool = False
+) -> Samples:
+    """Draw values on and next to the model's thresholds, with NaNs, and random ones elsewhere.
+
+    Very wide models get fewer rows. A free dimension other than the rows has the size 1, unless
+    `sizes` has it or a network's inputs are to be `typical`.
+    """
+    inputs, landmarks = model_inputs(model), find_landmarks(model)
+    sized = with_sizes(inputs, sizes or {})
+    if typical and not any(i.by_row for i in inputs):
+        sized = with_typical_sizes(sized)
+    rows = next((i.fixed_rows for i in sized if i.by_row and i not in inputs), None) or rows
+    shapes = {i.name: _shape(i, landmarks[i.name]) for i in sized}
+    cells_per_row = sum(prod(shapes[i.name][1:]) for i in inputs if i.by_row)
+    rows = max(1, min(rows, _MAX_CELLS // max(cells_per_row, 1)))
+    rng = np.random.default_rng(0)
+    arrays = {
+        i.name: _draw_rows(rng, i.dtype, (rows, *shapes[i.name][1:]), landmarks[i.name])
+        if i.by_row
+        else _draw_plain(rng, i.dtype, shapes[i.name])
+        for i in inputs
+    }
+    return Samples(inputs, arrays)
+
+
+def _shape(target: Input, landmarks: Landmarks) -> tuple[int, ...]:
+    declared = ("", "") if target.shape is None else target.shape
+    shape = [size if isinstance(size, int) else 1 for size in declared]
+    if len(declared) == 2 and isinstance(declared[1], str):
+        shape[1] = 1 + max((int(c.max(initial=0)) for c in landmarks.columns), default=0)
+    return tuple(shape)
+
+
+def _draw_plain(
+    rng: np.random.Generator, dtype: np.dtype[Any], shape: tuple[int, ...]
+) -> NDArray[Any]:
+    if dtype.kind in "biuO":
+        bits = np.asarray(rng.integers(2, size=shape))
+        return bits.astype(str).astype(object) if dtype.kind == "O" else bits.astype(dtype)
+    return np.asarray(rng.standard_normal(shape, np.float32)).astype(dtype, copy=False)
+
+
+def _draw_rows(
+    rng: np.random.Generator, dtype: np.dtype[Any], shape: tuple[int, ...], landmarks: Landmarks
+) -> NDArray[Any]:
+    matrix = _draw_plain(rng, dtype, shape).reshape(shape[0], -1)
+    if landmarks.columns and dtype.kind in "fi":
+        _put_thresholds(rng, matrix, landmarks)
+    if dtype.kind == "f":
+        # Half of the rows stay whole: a NaN can decide a wide model's path by itself.
+        holed = matrix[::2]
+        holed[rng.random(holed.shape, np.float32) < 2 * _NAN_SHARE] = np.nan
+    for column, categories in landmarks.categories.items():
+        if column < matrix.shape[1] and isinstance(categories[0], str) == (dtype.kind == "O"):
+            matrix[:, column] = rng.choice(np.array(categories, dtype), len(matrix))
+    return matrix.reshape(shape)
+
+
+def _put_thresholds(rng: np.random.Generator, matrix: NDArray[Any], landmarks: Landmarks) -> None:
+    """Each cell takes the threshold of a random split on its column, or one of its neighbours."""
+    columns, values = np.concatenate(landmarks.columns), np.concatenate(landmarks.thresholds)
+    order = np.argsort(columns, kind="stable")
+    used, first, count = np.unique(columns[order], return_index=True, return_counts=True)
+    for column, start, size in zip(used, first, count, strict=True):
+        if not 0 <= column < matrix.shape[1]:
+            continue
+        picked = values[order[start + rng.integers(size, size=len(matrix))]]
+        side = rng.choice([-1, 0, 0, 1], len(matrix))
+        with np.errstate(over="ignore"):
+            if matrix.dtype.kind == "i":
+                limit = np.iinfo(matrix.dtype).max / 2
+                matrix[:, column] = np.nan_to_num(picked).clip(-limit, limit).round() + side
+            else:
+                exact = picked.astype(matrix.dtype)
+                beside = np.nextafter(exact, np.copysign(np.inf, side).astype(matrix.dtype))
+                matrix[:, column] = np.where(side, beside, exact)

@@ -1,0 +1,90 @@
+"""Fitting the arrays that a user gives to a model's inputs."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from onnx import ModelProto
+
+from ortboost._errors import OrtboostError
+from ortboost._inputs.samples import Input, Samples, model_inputs
+
+UserData = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
+
+# What NumPy lets through from a header or an archive that it cannot read.
+_DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
+
+
+def read_samples(model: ModelProto, data: UserData) -> Samples:
+    """Take a .npy or .npz file, one array, or arrays by input name."""
+    inputs = model_inputs(model)
+    given = _load(Path(data)) if isinstance(data, str | os.PathLike) else data
+    if not isinstance(given, Mapping):
+        given = {"": given}
+    if len(inputs) == len(given) == 1:
+        given = {inputs[0].name: next(iter(given.values()))}
+    if missing := [i.name for i in inputs if i.name not in given]:
+        found = ", ".join(map(repr, given)) if "" not in given else "one array with no name"
+        raise OrtboostError(
+            f"the data has no array for the input {missing[0]!r}: it holds {found or 'none'}"
+        )
+
+    arrays = {i.name: _fit(i, np.asarray(given[i.name])) for i in inputs}
+    rows = {i.name: len(arrays[i.name]) for i in inputs if i.by_row}
+    if len(set(rows.values())) > 1:
+        raise OrtboostError(f"the inputs have different numbers of rows: {rows}")
+    if 0 in rows.values():
+        raise OrtboostError("the data has no rows")
+    return Samples(inputs, arrays)
+
+
+def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    try:
+        content = np.load(path)
+        if isinstance(content, np.ndarray):
+            return content
+        with content:
+            return dict(content)
+    except _DAMAGE as error:
+        if "Object arrays" in str(error):
+            cause = "holds pickled objects: save numbers as floats, and text with astype(str)"
+        else:
+            cause = "is not a .npy or .npz file, or is cut short"
+        raise OrtboostError(f"{path} {cause}") from error
+
+
+def _fit(target: Input, array: NDArray[Any]) -> NDArray[Any]:
+    array = _convert(target, array)
+    if target.shape is None:
+        # Trees take a vector as one row.
+        return np.atleast_2d(array) if target.by_row else array
+    if target.by_row and array.ndim == 1 and len(target.shape) == 2:
+        array = array[:, None] if target.shape[1] == 1 else array[None]
+    sizes = list(zip(target.shape, array.shape, strict=False))[target.by_row :]
+    if array.ndim != len(target.shape) or any(isinstance(n, int) and n != m for n, m in sizes):
+        declared = ", ".join(str(size or "?") for size in target.shape)
+        raise OrtboostError(
+            f"the input {target.name!r} has the shape [{declared}], "
+            f"but the data has {list(array.shape)}"
+        )
+    return array
+
+
+def _convert(target: Input, array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers may be rounded to a float type, but must fit any other exactly."""
+    is_text = target.dtype == object
+    if array.dtype.kind in ("OUS" if is_text else "biuf") or array.dtype == target.dtype:
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted = (array.astype(str) if is_text else array).astype(target.dtype, order="C")
+        if is_text or target.dtype.kind not in "biu" or (converted == array).all():
+            return converted
+    expected = "text" if is_text else target.dtype
+    raise OrtboostError(
+        f"the input {target.name!r} takes {expected}, but the data is {array.dtype}"
+    )

@@ -1,0 +1,1 @@
+"""Model files, graph helpers, and opening a model in ONNX Runtime."""

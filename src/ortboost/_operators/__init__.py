@@ -1,0 +1,1 @@
+"""One spec for each operator of the library, and the library's path."""

@@ -1,0 +1,73 @@
+"""The tree operators: our own, and those of onnx-extended."""
+
+from onnx import AttributeProto, TensorProto
+
+from ortboost._operators.library import DOMAIN
+from ortboost._operators.sparse import PACKED
+from ortboost._operators.spec import EXTENDED_CPU_DOMAIN, Attribute, OperatorSpec, Parameter
+
+_LABELS = Parameter("labels", TensorProto.INT64, "shape (rows,)")
+
+
+def _outputs(kind: str, score_type: int) -> tuple[Parameter, ...]:
+    if kind == "Regressor":
+        return (Parameter("scores", score_type, "shape (rows, targets)"),)
+    return _LABELS, Parameter("scores", score_type, "shape (rows, classes)")
+
+
+def _forest(kind: str, suffix: str, score_type: int) -> OperatorSpec:
+    return OperatorSpec(
+        f"Forest{kind}{suffix}",
+        f"The tree {kind.lower()} that `ortboost.rewrite` writes.",
+        (
+            Parameter("X", "any", "float32, float64, int32 or int64; shape (rows, features)"),
+            Parameter("forest", TensorProto.UINT8, "a [stored forest](forest-format.md), constant"),
+        ),
+        _outputs(kind, score_type),
+        decomposition=None,
+        attributes=(
+            Attribute("score_columns", AttributeProto.INT, "lets the outputs' shapes be inferred"),
+        ),
+        types=(),
+        domains=(DOMAIN,),
+        tolerance=None,
+    )
+
+
+def _extended(kind: str, suffix: str) -> OperatorSpec:
+    description = (
+        f"`TreeEnsemble{kind}` of `ai.onnx.ml` 3, with the same attributes but for `nodes_modes`. "
+        "Every node must be reachable from the first of its tree. onnx-extended's speed hints, "
+        "such as `parallel_tree`, are ignored."
+    )
+    if kind == "Classifier":
+        description += " The labels must be 0, 1, 2 and so on."
+    if suffix:
+        description += " An element that is not stored is missing (NaN), not zero."
+    return OperatorSpec(
+        f"TreeEnsemble{kind}{suffix}",
+        description,
+        (PACKED if suffix else Parameter("X", TensorProto.FLOAT, "shape (rows, features)"),),
+        _outputs(kind, TensorProto.FLOAT),
+        decomposition=None,
+        attributes=(
+            Attribute(
+                "nodes_modes",
+                AttributeProto.STRING,
+                "the modes joined by commas. `BRANCH_` may be left out, and `F` stands for `LEAF`",
+                required=True,
+            ),
+        ),
+        types=(),
+        domains=(EXTENDED_CPU_DOMAIN,),
+        has_cuda_kernel=False,
+        tolerance=None,
+    )
+
+
+_KINDS = ("Regressor", "Classifier")
+SPECS = (
+    *(_forest(kind, "", TensorProto.FLOAT) for kind in _KINDS),
+    *(_forest(kind, "Double", TensorProto.DOUBLE) for kind in _KINDS),
+    *(_extended(kind, suffix) for suffix in ("", "Sparse") for kind in _KINDS),
+)

@@ -1,0 +1,1 @@
+"""Rewriting a model, checking its answers, timing it and reporting the result."""

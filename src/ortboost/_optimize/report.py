@@ -1,0 +1,157 @@
+"""What `optimize` found, as text and as JSON."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+
+import onnxruntime
+from onnx import ModelProto
+
+from ortboost._passes.decisions import Decision, Outcome
+from ortboost._units import format_quantity
+from ortboost._verify.comparison import Difference
+
+_LISTED_NODES = 3
+
+
+class Status(StrEnum):
+    OPTIMIZED = "optimized"
+    NOTHING_TO_GAIN = "nothing to gain"
+    ANSWERS_DIFFER = "answers differ"
+
+
+@dataclass(frozen=True)
+class Check:
+    rows: int
+    difference: Difference
+    rows_corrected: int | None
+    """The rows for which stock ONNX Runtime answers otherwise, if any node was corrected."""
+    drawn: bool = False
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Those of a network's inputs."""
+    seeded: Sequence[str] = ()
+    """The random nodes that were given a seed for the check."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    unit: str
+    before: float | None
+    after: float
+    spread: float | None = None
+
+    @property
+    def gain(self) -> float | None:
+        return None if self.before is None else self.before / self.after
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of `optimize`. It prints as a table.
+
+    Attributes:
+        model: The rewritten model, or the original unless the status is "optimized".
+        status: "optimized", "nothing to gain" or "answers differ".
+    """
+
+    model: ModelProto
+    status: Status
+    decisions: Sequence[Decision]
+    check: Check | None = None
+    measurements: Sequence[Measurement] = field(default_factory=list)
+    stock_cannot_run: str = ""
+    has_zipmap: bool = False
+
+    def to_json(self) -> str:
+        """Return everything in the table as JSON. Times are seconds and sizes are bytes."""
+        check = self.check and {
+            "rows": self.check.rows,
+            "drawn": self.check.drawn,
+            "shapes": self.check.shapes,
+            "largest_difference": _finite(self.check.difference.largest),
+            "rows_differing": self.check.difference.rows,
+            "rows_corrected": self.check.rows_corrected,
+        }
+        nodes = [
+            {"outcome": d.outcome, "op_type": d.op_type, "node": d.node, "detail": d.detail}
+            for d in self.decisions
+        ]
+        measurements = [asdict(m) | {"gain": m.gain} for m in self.measurements]
+        facts = {"status": self.status, "nodes": nodes, "check": check}
+        return json.dumps(
+            facts | {"measurements": measurements, "notes": [*self._notes()]}, indent=2
+        )
+
+    def __repr__(self) -> str:
+        findings = [f"{label:<12}{text}" for label, text in (*self._nodes(), *self._answers())]
+        sections = (findings, [*self._table()], [*self._notes()])
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    def _nodes(self) -> Iterator[tuple[str, str]]:
+        groups = defaultdict(list)
+        for d in self.decisions:
+            groups[d.outcome, d.op_type, d.detail if d.outcome == Outcome.LEFT else ""].append(d)
+        for (outcome, op_type, reason), group in groups.items():
+            if len(group) > _LISTED_NODES:
+                yield outcome, f"{len(group):,} {op_type} nodes{reason and ': '}{reason}"
+            else:
+                yield from ((outcome, f"{op_type} {d.node!r}: {d.detail}") for d in group)
+
+    def _answers(self) -> Iterator[tuple[str, str]]:
+        if not (check := self.check):
+            return
+        origin = "drawn from the thresholds, with NaNs" if check.drawn else "of your data"
+        inputs = f"{check.rows:,} rows {origin}"
+        if not check.rows:
+            inputs = "random inputs" if check.drawn else "your data"
+            shapes = (f"{name} {list(shape)}" for name, shape in check.shapes.items())
+            inputs += f" ({', '.join(shapes)})" if len(check.shapes) <= _LISTED_NODES else ""
+        if not self.measurements and self.status == Status.NOTHING_TO_GAIN:
+            yield "tried on", inputs
+            return
+        yield "checked", f"{inputs}: largest difference {check.difference.largest:.2g}"
+        stock = f"ONNX Runtime {onnxruntime.__version__}"
+        if check.rows_corrected:
+            yield "changed", f"{check.rows_corrected:,} of those rows, which {stock} gets wrong"
+        elif check.rows_corrected == 0:
+            yield "changed", f"no row: {stock} reads this two-class form rightly here"
+
+    def _table(self) -> Iterator[str]:
+        if self.measurements:
+            yield f"{'one thread':<12}{'before':>11}{'after':>11}{'gain':>9}"
+        for m in self.measurements:
+            before = "-" if m.before is None else format_quantity(m.before, m.unit)
+            gain = "-" if m.gain is None else f"{m.gain:.{2 if 0.9 < m.gain < 1.5 else 1}f}x"
+            yield f"{m.name:<12}{before:>11}{format_quantity(m.after, m.unit):>11}{gain:>9}"
+
+    def _notes(self) -> Iterator[str]:
+        if self.status == Status.ANSWERS_DIFFER and self.check:
+            rows, output = self.check.difference.rows, self.check.difference.output
+            yield f"The answers differ in {rows:,} row{'s' * (rows > 1)}, first in {output!r}."
+        elif self.check and not self.measurements:
+            advice = " Real inputs, given with --data, may show a gain." * self.check.drawn
+            yield f"Nothing to gain: no fusion passed its trial.{advice}"
+        elif self.status == Status.NOTHING_TO_GAIN:
+            reason = "the rewritten model is no faster" if self.check else "no node can be replaced"
+            yield f"Nothing to gain: {reason}."
+        if self.check and (seeded := self.check.seeded):
+            others = f" and {len(seeded) - 1} more" * (len(seeded) > 1)
+            yield (
+                f"The model's own randomness, in {seeded[0]!r}{others}, prevents a check of it as "
+                "it is. Both models were checked and timed with a fixed seed, which is not saved."
+            )
+        if self.stock_cannot_run:
+            yield (
+                f"Stock ONNX Runtime cannot run the original: {self.stock_cannot_run}. "
+                "The check used a plain walk of the trees."
+            )
+        if self.has_zipmap:
+            yield "ZipMap slowly builds a dictionary per row. --drop-zipmap returns a matrix."
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None

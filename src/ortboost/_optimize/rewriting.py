@@ -1,0 +1,37 @@
+"""The rewrite and its inverse, with no check and no timing."""
+
+from onnx import ModelProto
+
+from ortboost import _passes
+from ortboost._onnx.model_files import ModelSource, load_model
+from ortboost._onnx.providers import provider_of
+
+
+def rewrite(
+    model: ModelSource,
+    *,
+    corrections: bool = True,
+    drop_zipmap: bool = False,
+    fuse: bool = False,
+    target: str = "cpu",
+) -> ModelProto:
+    """Return a copy of a model that uses ortboost's operators. The argument is never changed.
+
+    Args:
+        model: A path, the bytes of a file, or a `ModelProto`.
+        corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
+        drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
+        fuse: Also fuse element-wise regions and other patterns, which `optimize` would time first.
+        target: "cpu" or "cuda". Only operators with a kernel for it are fused.
+    """
+    provider = provider_of(target)
+    result = load_model(model)
+    _passes.apply(result, _passes.Options(corrections, drop_zipmap, provider if fuse else None))
+    return result
+
+
+def restore(model: ModelSource) -> ModelProto:
+    """Return a copy of a model with standard ONNX in the place of ortboost's operators."""
+    result = load_model(model)
+    _passes.revert(result)
+    return result

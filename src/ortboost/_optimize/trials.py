@@ -1,0 +1,122 @@
+"""Trying each family of fusions, to keep those that give the same answers sooner."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from onnx import ModelProto, TensorProto
+
+from ortboost._errors import OrtboostError
+from ortboost._inputs.samples import Samples
+from ortboost._onnx.model_files import load_model
+from ortboost._onnx.runtime import Runner
+from ortboost._passes.decisions import Decision, Outcome
+from ortboost._passes.fusion import FusionDecision, fuse
+from ortboost._verify.comparison import Difference, compare
+from ortboost._verify.measure import time_runners
+
+# Later layers spread a rounding error over a whole output, so these are shares of its peak.
+_TOLERANCES: dict[int, float] = {
+    TensorProto.FLOAT: 1e-4,
+    TensorProto.FLOAT16: 1e-2,
+    TensorProto.BFLOAT16: 5e-2,
+}
+_LEAST_GAIN = 1.01
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The families that are kept, and what became of every node."""
+
+    families: Sequence[str] = ()
+    decisions: Sequence[Decision] = ()
+    difference: Difference = field(default_factory=Difference)
+
+
+def try_families(
+    model: ModelProto,
+    provider: str,
+    found: Sequence[Decision],
+    samples: Samples,
+    batch_sizes: Sequence[int],
+) -> Verdict:
+    """Add one family after another to `model`. `found` is what all of them together would do."""
+    if not (candidates := dict.fromkeys(decision.family for decision in _fused(found))):
+        return Verdict(decisions=found)
+    judge = _Judge(model, samples, batch_sizes)
+    families: list[str] = []
+    kept: list[FusionDecision] = []
+    left = [decision for decision in found if decision.outcome == Outcome.LEFT]
+    for family in candidates:
+        fusions = _fused(fuse(fused := load_model(model), provider, [*families, family]))
+        if reason := judge.objection(fused, tolerance_of(fusions)):
+            left += [
+                replace(d, outcome=Outcome.LEFT, detail=reason)
+                for d in fusions
+                if d.family == family
+            ]
+        else:
+            families, kept = [*families, family], fusions
+    return Verdict(families, [*kept, *left], judge.difference)
+
+
+def tolerance_of(decisions: Iterable[Decision]) -> float:
+    """Return the share of an output's peak by which these fusions may change it."""
+    return max((_TOLERANCES[t] for d in _fused(decisions) for t in d.computes_in), default=0)
+
+
+class _Judge:
+    """Holds the unfused model's answers, and the fastest model so far that gives them."""
+
+    def __init__(self, model: ModelProto, samples: Samples, batch_sizes: Sequence[int]) -> None:
+        self.difference = Difference()
+        self._samples, self._batch_sizes = samples, batch_sizes
+        self._plain = self._best = Runner(model, "the original model")
+        batches = samples.covering(max(*batch_sizes, 1))
+        self._answers = [(rows, feeds, self._plain.outputs(feeds)) for rows, feeds in batches]
+
+    def objection(self, model: ModelProto, tolerance: float) -> str:
+        """Say why a model is not the new best, or else remember it."""
+        if all(_is_all_nan(value) for *_, outputs in self._answers for value in outputs.values()):
+            return "these inputs give only NaN, which checks nothing: give real ones with --data"
+        try:
+            candidate = Runner(model, "the fused model")
+            difference = self._compare(candidate, tolerance)
+        except OrtboostError as error:
+            return str(error)
+        if difference.rows and self._compare(self._plain, 0).rows:
+            return "the model's own randomness prevents a check"
+        if difference.rows:
+            return f"the answers would differ by {difference.largest:.2g}"
+        gains = [_gain(self._best, candidate, self._samples, rows) for rows in self._batch_sizes]
+        if min(gains) < 1 or max(gains) < _LEAST_GAIN:
+            return f"measured no faster ({min(gains):.2f}x)"
+        self._best, self.difference = candidate, difference
+        return ""
+
+    def _compare(self, runner: Runner, tolerance: float) -> Difference:
+        parts = (
+            compare(want, runner.outputs(f), rows, tolerance) for rows, f, want in self._answers
+        )
+        return sum(parts, Difference())
+
+
+def _is_all_nan(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).all())
+
+
+def _fused(decisions: Iterable[Decision]) -> list[FusionDecision]:
+    return [d for d in decisions if isinstance(d, FusionDecision) and d.outcome == Outcome.FUSED]
+
+
+def _gain(before: Runner, after: Runner, samples: Samples, rows: int) -> float:
+    """The median over pairs of turns. Timing goes on while the pairs disagree."""
+    ratios: list[float] = []
+    for _ in range(_ROUNDS):
+        old, new = time_runners([before, after], samples, rows, seconds=0.25)
+        ratios += [a / b for a, b in zip(old.turns, new.turns, strict=True)]
+        if min(ratios) > 1 or max(ratios) < 1:
+            break
+    return statistics.median(ratios)

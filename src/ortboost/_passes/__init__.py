@@ -1,0 +1,48 @@
+"""The rewrites, one module per family, and their inverses. All edit a model in place."""
+
+from dataclasses import dataclass
+
+from onnx import ModelProto
+
+from ortboost._onnx import graphs
+from ortboost._passes.decisions import Decision
+from ortboost._passes.trees.merge import merge_trees
+from ortboost._passes.trees.replace import replace_trees
+from ortboost._passes.trees.restore import restore_trees
+from ortboost._passes.zipmap import drop_zipmaps
+
+
+@dataclass(frozen=True)
+class Options:
+    corrections: bool = True
+    drop_zipmap: bool = False
+    fuse_for: str | None = None
+    """The execution provider to fuse operators for, or None to fuse none."""
+
+
+def apply(model: ModelProto, options: Options) -> list[Decision]:
+    """Run every rewrite that `options` allow, and return what was done with each node."""
+    # First, since the type that a ZipMap declares decides that of the trees' scores.
+    dropped = drop_zipmaps(model) if options.drop_zipmap else []
+    decisions: list[Decision] = [*replace_trees(model, corrections=options.corrections)]
+    decisions += merge_trees(model) + dropped
+    if options.fuse_for:
+        # Imported here, so that opening a tree model does not pay for it.
+        from ortboost._passes.fusion import fuse
+
+        decisions += fuse(model, options.fuse_for)
+    return decisions
+
+
+def revert(model: ModelProto) -> None:
+    """Write our operators as standard ONNX."""
+    from ortboost._operators.catalog import SPECS
+    from ortboost._passes.fusion.restore import restore_fused
+
+    restore_trees(model)
+    restore_fused(model)
+    unused = {domain for spec in SPECS for domain in spec.domains}
+    for body in (model.graph, *model.functions):
+        unused -= {node.domain for node in graphs.nodes_in(body.node)}
+    for entry in [entry for entry in model.opset_import if entry.domain in unused]:
+        model.opset_import.remove(entry)

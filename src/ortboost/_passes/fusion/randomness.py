@@ -1,0 +1,37 @@
+"""The operators that draw random numbers."""
+
+from onnx import ModelProto, NodeProto, helper
+
+from ortboost._onnx import graphs
+
+RANDOM_OPERATORS = frozenset(
+    (
+        "Bernoulli",
+        "Dropout",
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+    )
+)
+
+
+def _unseeded_nodes(model: ModelProto) -> list[NodeProto]:
+    return [
+        node
+        for node in graphs.nodes_in(model.graph.node)
+        if graphs.is_standard(node, *RANDOM_OPERATORS)
+        and all(attribute.name != "seed" for attribute in node.attribute)
+        and (node.op_type != "Dropout" or any(node.input[2:]))  # Its input `training_mode`.
+    ]
+
+
+def seed(model: ModelProto) -> list[str]:
+    """Make every session draw the same numbers. Return the names of the nodes that did not."""
+    graphs.inline_functions_with(model, lambda node: node.op_type in RANDOM_OPERATORS)
+    nodes = _unseeded_nodes(model)
+    for number, node in enumerate(nodes, 1):
+        value = number if node.op_type == "Dropout" else float(number)
+        node.attribute.append(helper.make_attribute("seed", value))
+    return [graphs.describe(node) for node in nodes]

@@ -1,0 +1,1 @@
+"""Replacing the standard tree operators with ours, and writing ours back."""

@@ -1,0 +1,157 @@
+"""Writing our tree operators back as standard ONNX that every ONNX Runtime reads rightly."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from ortboost import _native
+from ortboost._onnx import graphs
+from ortboost._passes.trees.nodes import is_forest_node, stored_forest
+
+_REALS = ("nodes_values", "target_weights", "class_weights", "base_values")
+
+
+def restore_trees(model: ModelProto) -> None:
+    editor = graphs.Editor(model)
+    # Inferred at most once, and only after a forest node has been checked.
+    types = cache(partial(_element_types, model))
+    for graph in graphs.graphs_in(model.graph):
+        tensors = graphs.constants(graph)
+        ours = {index: node for index, node in enumerate(graph.node) if is_forest_node(node)}
+        replacements = {
+            index: _Restorer(editor, graph, node, stored_forest(node, tensors), types()).nodes()
+            for index, node in ours.items()
+        }
+        stored = [node.input[1] for node in ours.values()]
+        graphs.replace_nodes(graph, replacements)
+        graphs.remove_unused(graph, stored)
+
+
+def _element_types(model: ModelProto) -> dict[str, int]:
+    # Imported here, so that opening a tree model does not pay for the fusions.
+    from ortboost._passes.fusion.inference import facts_of, infer
+
+    inferred = graphs.graphs_in(infer(model))
+    return {name: fact.type for graph in inferred for name, fact in facts_of(graph).items()}
+
+
+def make_list_node(
+    op_type: str, source: str, outputs: list[str], attributes: dict[str, Any], double: bool
+) -> NodeProto:
+    """Make a node of ai.onnx.ml 1 to 4 from attributes as the native module writes them."""
+    node = helper.make_node(op_type, [source], outputs, domain=graphs.ML_DOMAIN)
+    for name, value in attributes.items():
+        if name == "nodes_modes":
+            value = value.split(",")
+        elif name in _REALS and double:
+            name, value = f"{name}_as_tensor", numpy_helper.from_array(np.array(value, np.float64))
+        if value != []:
+            node.attribute.append(helper.make_attribute(name, value))
+    return node
+
+
+def as_classifier(attributes: dict[str, Any], labels: list[int]) -> dict[str, Any]:
+    """Rename a regressor's attributes to those of the classifier with the same trees."""
+    return {
+        name.replace("target_", "class_"): value
+        for name, value in attributes.items()
+        if name not in ("n_targets", "aggregate_function")
+    } | {"classlabels_int64s": labels}
+
+
+class _Restorer:
+    def __init__(
+        self,
+        editor: graphs.Editor,
+        graph: GraphProto,
+        node: NodeProto,
+        forest: _native.Forest,
+        types: dict[str, int],
+    ) -> None:
+        self._editor, self._graph, self._node, self._forest = editor, graph, node, forest
+        self._source, self._source_type = node.input[0], types.get(node.input[0])
+        self._nodes: list[NodeProto] = []
+
+    def nodes(self) -> list[NodeProto]:
+        self._editor.import_domain(graphs.ML_DOMAIN, 3)
+        outputs, forest = list(self._node.output), self._forest
+        first = 0
+        if self._source_type in (TensorProto.INT32, TensorProto.INT64):
+            # Integers are compared as float32, and only the standard classifier takes them.
+            self._source, first = self._add("Cast", self._source, to=TensorProto.FLOAT), 1
+        if graphs.opset(self._editor.model, graphs.ML_DOMAIN) >= 5:
+            self._add_ensemble()
+        else:
+            # The older operators return float32 only.
+            if double := self._node.op_type.endswith("Double"):
+                outputs[-1] = self._fresh()
+            attributes = forest.regressor_attributes()
+            if forest.is_misread_by_ort:
+                self._spell_out_two_classes(attributes, *outputs)
+            elif forest.labels:
+                self._add_trees(as_classifier(attributes, forest.labels), outputs)
+            else:
+                self._add_trees(attributes, outputs)
+            if double:
+                self._add("Cast", outputs[-1], into=self._node.output[-1], to=TensorProto.DOUBLE)
+        self._nodes[first].name = self._node.name
+        return self._nodes
+
+    def _fresh(self) -> str:
+        return self._editor.fresh(f"{self._node.output[-1]}.{len(self._nodes)}")
+
+    def _add(self, op_type: str, *inputs: str, into: str = "", **attributes: Any) -> str:
+        output = into or self._fresh()
+        self._nodes.append(self._editor.node(op_type, inputs, [output], **attributes))
+        return output
+
+    def _add_trees(self, attributes: dict[str, Any], outputs: list[str] | None = None) -> str:
+        outputs = outputs or [self._fresh()]
+        op_type = "TreeEnsembleClassifier" if len(outputs) == 2 else "TreeEnsembleRegressor"
+        source, double = self._source, self._forest.is_double
+        self._nodes.append(make_list_node(op_type, source, outputs, attributes, double))
+        return outputs[-1]
+
+    def _add_ensemble(self) -> None:
+        attributes = self._forest.ensemble_attributes()
+        real = np.float64 if self._forest.is_double else np.float32
+        for name in ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights"):
+            if values := attributes.pop(name):
+                dtype = np.uint8 if name == "nodes_modes" else real
+                attributes[name] = numpy_helper.from_array(np.array(values, dtype))
+        inputs, outputs = [self._source], self._node.output
+        node = helper.make_node(
+            "TreeEnsemble", inputs, outputs, domain=graphs.ML_DOMAIN, **attributes
+        )
+        self._nodes.append(node)
+
+    def _constant(self, value: np.ndarray[Any, Any]) -> str:
+        return self._editor.constant(self._graph, f"{self._node.output[-1]}.constant", value)
+
+    def _spell_out_two_classes(self, attributes: dict[str, Any], label: str, scores: str) -> None:
+        """A regressor gives the sums, and standard nodes do the rest."""
+        plain = attributes | {"post_transform": "NONE"}
+        raw = ranked = self._add_trees(plain)
+        if self._forest.head == _native.Head.MARGIN:
+            raw = ranked = self._add("Concat", self._add("Neg", raw), raw, axis=1)
+        elif self._forest.head == _native.Head.PROBABILITY:
+            first = self._add("Sub", self._constant(np.ones(1, np.float32)), raw)
+            raw = ranked = self._add("Concat", first, raw, axis=1)
+            if self._source_type in (TensorProto.DOUBLE, None):
+                # A tied vote, summed in float64, can be above 0.5 by less than float32 shows.
+                excess = self._add_trees(plain | {"base_values": [-0.5]})
+                ranked = self._add("Concat", self._add("Neg", excess), excess, axis=1)
+
+        labels = self._constant(np.array(self._forest.labels, np.int64))
+        self._add("Gather", labels, self._add("ArgMax", ranked, axis=1, keepdims=0), into=label)
+        match attributes["post_transform"]:
+            case "NONE":
+                self._add("Identity", raw, into=scores)
+            case "LOGISTIC":
+                self._add("Sigmoid", raw, into=scores)
+            case "SOFTMAX":
+                self._add("Softmax", raw, into=scores, axis=1)
+            case _:
+                self._add_trees(attributes, [scores])

@@ -1,0 +1,158 @@
+"""Turning Arrow columns into the arrays that a model's inputs take."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ortboost._errors import OrtboostError
+from ortboost._inputs.samples import Input
+from ortboost._tables.matching import is_list, row_width
+
+DECIMAL_COMMA = {b"ortboost": b"decimal comma"}
+"""Metadata for a text field whose numbers are written like 12,5."""
+
+NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+
+_CONVERSION_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
+
+
+class CellError(OrtboostError):
+    """A fault in one cell. Its arguments are the row, counted from 0, the column and the fault."""
+
+    def __str__(self) -> str:
+        row, column, fault = self.args
+        return f"row {row + 1:,} of column {column!r} {fault}"
+
+    def after(self, rows: int) -> "CellError":
+        """Return the same fault for a batch that has `rows` rows before it."""
+        return CellError(self.args[0] + rows, *self.args[1:])
+
+
+def convert(target: Input, columns: pa.RecordBatch) -> pa.RecordBatch:
+    """Check an input's columns, and cast them to its type as far as Arrow can."""
+    kind = _arrow_type(target.dtype)
+    if pa.types.is_floating(kind) and all(found == kind for found in columns.schema.types):
+        return columns
+    arrays = [
+        _lists(target, kind, field, column) if is_list(field.type) else _cast(kind, field, column)
+        for field, column in zip(columns.schema, columns.columns, strict=True)
+    ]
+    return pa.record_batch(arrays, columns.schema.names)
+
+
+def to_array(target: Input, converted: pa.RecordBatch) -> NDArray[Any]:
+    """Lay out what `convert` gave, or a slice of it, in the input's shape."""
+    rows, first = converted.num_rows, converted.column(0)
+    if is_list(first.type):
+        matrix = first.flatten().to_numpy(zero_copy_only=False).reshape(rows, first.type.list_size)
+    elif pa.types.is_floating(first.type) and rows:
+        matrix = converted.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+    else:
+        matrix = np.stack([c.to_numpy(zero_copy_only=False) for c in converted.columns], axis=1)
+    if target.shape and row_width(target):
+        matrix = matrix.reshape(rows, *map(int, target.shape[1:]))
+    array: NDArray[Any] = matrix.astype(target.dtype, copy=False)
+    return array
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
+    if dtype.kind == "O":
+        return pa.large_string()
+    # NumPy rounds to the short float types, once, from float64.
+    return pa.from_numpy_dtype(dtype) if dtype.kind in "biu" or dtype == "f4" else pa.float64()
+
+
+def _cast(kind: pa.DataType, field: pa.Field, column: pa.Array) -> pa.Array:
+    column = decoded(column)
+    found, to_text, to_float = column.type, is_text(kind), pa.types.is_floating(kind)
+    accepted = [is_text, pa.types.is_null, pa.types.is_integer]
+    if not to_text:
+        accepted += [pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean]
+    if not any(accepts(found) for accepts in accepted):
+        wanted = "text" if to_text else "numbers"
+        raise OrtboostError(f"column {field.name!r} holds {found}, but the model takes {wanted}")
+    if to_text:
+        return column.cast(kind).fill_null("")
+
+    def to_numbers(cells: pa.Array) -> pa.Array:
+        if is_text(found):
+            cells = _parse(cells, kind, decimal_comma=field.metadata == DECIMAL_COMMA)
+        elif pa.types.is_decimal(found) and to_float:
+            cells = cells.cast(pa.string()).cast(pa.float64())  # The direct cast rounds twice.
+        return cells.cast(kind, safe=not to_float)
+
+    try:
+        numbers = to_numbers(column)
+    except _CONVERSION_ERRORS:
+        row = _first_failure(to_numbers, column)
+        raise CellError(row, field.name, _describe(column[row].as_py(), kind, field)) from None
+    if numbers.null_count and not to_float:
+        row = pc.index(numbers.is_null(), True).as_py()
+        raise CellError(row, field.name, f"is empty, but the model takes {kind}, which has no NaN")
+    return numbers
+
+
+def _parse(cells: pa.Array, kind: pa.DataType, *, decimal_comma: bool) -> pa.Array:
+    """Floats are read as float64, like pandas and NumPy do, so that they round the same way."""
+    cells = cells.cast(pa.large_string())
+    if decimal_comma:
+        # A point might group thousands, so it is made unreadable.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    exact = kind if pa.types.is_integer(kind) else pa.float64()
+    try:
+        return cells.cast(exact)
+    except pa.ArrowInvalid:
+        cells = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
+    for word, value in (("", None), ("true", "1"), ("false", "0")):
+        cells = pc.if_else(pc.equal(cells, word), pa.scalar(value, cells.type), cells)
+    if pa.types.is_integer(kind):
+        cells = pc.replace_substring_regex(cells, r"^\+?(-?\d+)(\.0*)?$", r"\1")
+    return cells.cast(exact)
+
+
+def _lists(target: Input, kind: pa.DataType, field: pa.Field, column: pa.Array) -> pa.Array:
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    width = row_width(target) or int(lengths[:1].max(initial=1))
+    if (wrong := np.flatnonzero(lengths != width)).size:
+        raise CellError(int(wrong[0]), field.name, f"has {lengths[wrong[0]]} values, not {width}")
+    try:
+        return pa.FixedSizeListArray.from_arrays(_cast(kind, field, column.flatten()), width)
+    except CellError as error:
+        raise CellError(error.args[0] // width, *error.args[1:]) from None
+
+
+def _first_failure(conversion: Callable[[pa.Array], pa.Array], column: pa.Array) -> int:
+    """Arrow's errors give no position, so the cell is found by halving."""
+    first, end = 0, len(column)
+    while end - first > 1:
+        middle = (first + end) // 2
+        try:
+            conversion(column[first:middle])
+            first = middle
+        except _CONVERSION_ERRORS:
+            end = middle
+    return first
+
+
+def _describe(value: object, kind: pa.DataType, field: pa.Field) -> str:
+    text = str(value)
+    fault = f"holds {text[:40]!r}, which is not "
+    fault += "a number" if pa.types.is_floating(kind) else f"a whole number that fits {kind}"
+    if field.metadata == DECIMAL_COMMA:
+        return fault + (" with a decimal comma and no grouping" if "." in text else "")
+    if "," in text and re.fullmatch(NUMBER, text.strip()):
+        return f"{fault}: pass --decimal-comma if that is what the comma means"
+    return fault

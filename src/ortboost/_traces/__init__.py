@@ -1,0 +1,1 @@
+"""Reading and summing up the traces of ONNX Runtime's profiler."""

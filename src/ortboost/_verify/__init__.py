@@ -1,0 +1,1 @@
+"""Comparing two models' answers, and timing them against each other."""

@@ -1,1 +1,0 @@
-"""From a model to a faster one: rewrite, verify, measure and report."""
