@@ -2,7 +2,7 @@
 
     python benchmarks/operators.py [--size large|cached|small] [--type float16] [--only NAME ...]
 
-Prints a table for docs/operator-benchmarks.md, which has the method, and fails if a target is
+Prints a table for docs/benchmarks/operators.md, which has the method, and fails if a target is
 missed.
 """
 

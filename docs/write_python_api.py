@@ -1,4 +1,4 @@
-"""Print docs/python-api.md, from the docstrings: python docs/write_python_api.py"""
+"""Print docs/reference/python-api.md, from the docstrings: python docs/write_python_api.py"""
 
 import inspect
 import re
@@ -25,7 +25,7 @@ HEADER = """\
 
 These are all the public names, and they keep working in every later release. A fault in a model,
 its data or an argument raises a `ValueError` of one line. `docs/write_python_api.py` writes this
-page from the docstrings. For the builders' operators and tensor types, see [builders](builders.md).
+page from the docstrings. For the builders' operators and tensor types, see [builders](../guide/builders.md).
 """
 # Those made from ONNX's schemas, and the tensor types.
 _REPETITIVE = re.compile(r"Onnx(?!Operator|Graph)|\w+TensorType")

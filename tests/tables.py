@@ -41,6 +41,6 @@ def assert_scored(path, answers):
 
 
 def recipe(words):
-    """Return the first block of code in docs/scoring-files.md that holds these words."""
-    page = (Path(__file__).parents[1] / "docs/scoring-files.md").read_text(encoding="utf-8")
+    """Return the first block of code in docs/guide/scoring-files.md that holds these words."""
+    page = (Path(__file__).parents[1] / "docs/guide/scoring-files.md").read_text(encoding="utf-8")
     return next(block for block in re.findall(r"```\w+\n(.*?)```", page, re.S) if words in block)

@@ -73,7 +73,7 @@ def test_the_cpp_example_gives_the_bits_of_the_python_session(prefix, tmp_path):
 
 
 def test_the_manuals_c_call_makes_the_model_open(prefix, tmp_path):
-    page = (ROOT / "docs/deploying.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/deploying.md").read_text(encoding="utf-8")
     (source := tmp_path / "open.c").write_text(C_PROGRAM % re.search(r"\| C \| `(.*?)`", page)[1])
     program, headers = tmp_path / "open", prefix / "include/onnxruntime/core/session"
     linking = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lonnxruntime"]

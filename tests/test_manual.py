@@ -14,7 +14,7 @@ from fusion_checks import parse
 import ortboost
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -29,7 +29,7 @@ def example_folder(tmp_path_factory):
 
 
 def write_network():
-    """The files of docs/fusion.md."""
+    """The files of docs/guide/fusion.md."""
     text = """network (float[batch, sequence] x) => (float[batch, sequence] y) {
         sine = Sin(x)
         y = Add(sine, x)
@@ -40,7 +40,13 @@ def write_network():
 
 @pytest.mark.parametrize(
     "name",
-    ["README.md", "docs/optimising.md", "docs/fusion.md", "docs/bench.md", "docs/profiling.md"],
+    [
+        "README.md",
+        "docs/guide/optimising.md",
+        "docs/guide/fusion.md",
+        "docs/guide/bench.md",
+        "docs/guide/profiling.md",
+    ],
 )
 def test_the_code_and_the_commands_run(name, example_folder, monkeypatch, cli, tmp_path):
     monkeypatch.chdir(tmp_path)
@@ -73,7 +79,7 @@ def test_the_example_reads_the_first_digits_three_ways(example_folder, capsys):
 
 def test_the_page_of_python_names_is_current():
     page = runpy.run_path(ROOT / "docs/write_python_api.py")["page"]()
-    assert (ROOT / "docs/python-api.md").read_text(encoding="utf-8") == page
+    assert (ROOT / "docs/reference/python-api.md").read_text(encoding="utf-8") == page
 
 
 def linked_files(page):

@@ -1,1 +1,1 @@
-"""ortboost beside the other ways to run a tree model. docs/benchmarks.md gives the method."""
+"""ortboost beside the other ways to run a tree model. docs/benchmarks/peers.md gives the method."""

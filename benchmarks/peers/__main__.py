@@ -1,4 +1,4 @@
-"""Time ortboost beside its peers and update docs/benchmarks.md. Run by `make benchmark`."""
+"""Time ortboost beside its peers and update docs/benchmarks/peers.md. Run by `make benchmark`."""
 
 import argparse
 import sys
@@ -68,9 +68,11 @@ def main() -> None:
     text = report.markdown(results)
     print(text)
     if results.is_complete:
-        chart = "![The speed of each engine, relative to stock ONNX Runtime](benchmarks.svg)"
-        report.replace_results(_ROOT / "docs/benchmarks.md", f"{chart}\n\n## Results\n\n{text}")
-        draw_chart(results, _ROOT / "docs/benchmarks.svg")
+        chart = "![The speed of each engine, relative to stock ONNX Runtime](peers.svg)"
+        report.replace_results(
+            _ROOT / "docs/benchmarks/peers.md", f"{chart}\n\n## Results\n\n{text}"
+        )
+        draw_chart(results, _ROOT / "docs/benchmarks/peers.svg")
     if any(engine.ours for engine, _, _ in results.failures()):
         sys.exit("ortboost failed or gave wrong answers: see above")
 

@@ -1,4 +1,4 @@
-"""The chart of docs/benchmarks.md."""
+"""The chart of docs/benchmarks/peers.md."""
 
 from pathlib import Path
 from typing import Any

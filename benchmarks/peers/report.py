@@ -1,4 +1,4 @@
-"""From timings to the tables of docs/benchmarks.md."""
+"""From timings to the tables of docs/benchmarks/peers.md."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

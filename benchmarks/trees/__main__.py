@@ -129,7 +129,7 @@ def main(
     part: Annotated[list[Part] | None, typer.Option(help="By default, all.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="By default, all.")] = None,
 ) -> None:
-    """Train what is missing, check the answers and print the tables of docs/tree-speed.md."""
+    """Train what is missing, check the answers and print the tables of docs/benchmarks/trees.md."""
     names = model or [*WORKLOADS, *shapes.SHAPES]
     standard = [name for name in names if name not in shapes.SHAPES]
     folder.mkdir(parents=True, exist_ok=True)

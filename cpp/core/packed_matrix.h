@@ -1,4 +1,4 @@
-// A sparse matrix packed into a float32 tensor. docs/sparse-format.md specifies the bytes.
+// A sparse matrix packed into a float32 tensor. docs/reference/sparse-format.md specifies the bytes.
 #pragma once
 
 #include "core/tensor.h"

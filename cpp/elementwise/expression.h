@@ -1,4 +1,4 @@
-// An element-wise expression. docs/expression-format.md specifies it and its stored form.
+// An element-wise expression. docs/reference/expression-format.md specifies it and its stored form.
 #pragma once
 
 #include <array>

@@ -106,7 +106,7 @@ def test_wrong_answers_fail_the_command(model, monkeypatch):
         proto.graph.node[0].attribute.append(helper.make_attribute("base_values", [1.0]))
         return apply(proto, options)
 
-    monkeypatch.setattr(passes, "apply", apply_wrongly)
+    monkeypatch.setattr(_passes, "apply", apply_wrongly)
     result = bench("m.onnx", "-b", 7, "--json")
     assert json.loads(result.stdout)["batches"][0]["wrong_rows"] == 7
     assert "the answers differ in 7 rows of a batch" in str(result.exception)

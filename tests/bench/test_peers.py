@@ -132,7 +132,7 @@ def test_the_report_shows_losses_and_failures_and_keeps_the_prose(tmp_path):
     assert not results.is_complete
 
     page = tmp_path / "page.md"
-    page.write_bytes((Path(__file__).parents[2] / "docs/benchmarks.md").read_bytes())
+    page.write_bytes((Path(__file__).parents[2] / "docs/benchmarks/peers.md").read_bytes())
     for text in ("stale", report.markdown(results)):
         report.replace_results(page, text)
     lines = page.read_text(encoding="utf-8").splitlines()

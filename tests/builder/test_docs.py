@@ -1,4 +1,4 @@
-"""The code of docs/builders.md and of the example."""
+"""The code of docs/guide/builders.md and of the example."""
 
 import doctest
 import re
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/builders.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guide/builders.md").read_text(encoding="utf-8")
 
 
 def blocks(language):
@@ -28,7 +28,7 @@ def test_the_page_runs_and_draws_the_pictures_that_it_shows(tmp_path, monkeypatc
     examples = doctest.DocTestParser().get_doctest(transcript, names, "builders.md", None, 0)
     assert doctest.DocTestRunner().run(examples) == (0, 1)
 
-    shown = set(re.findall(r"\(images/(.*?)\)", PAGE))
+    shown = set(re.findall(r"\(\.\./images/(.*?)\)", PAGE))
     assert shown == {file.name for file in tmp_path.iterdir()}
     assert shown <= {file.name for file in (ROOT / "docs/images").iterdir()}
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds for the GPU, then runs its tests, compute-sanitizer and its benchmarks, with no network.
-# docs/cuda.md lists what must be installed.
+# docs/guide/cuda.md lists what must be installed.
 #
 # Usage: tests/gpu/run.sh WORKLOADS [LOGS]
 set -uo pipefail

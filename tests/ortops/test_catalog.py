@@ -79,6 +79,6 @@ def test_documentation_needs_neither_onnx_runtime_nor_the_library():
 
 
 def test_the_reference_page_is_current():
-    page = Path(__file__).parents[2] / "docs" / "operators.md"
-    renew = "run: python -m ortboost._operators.documentation > docs/operators.md"
+    page = Path(__file__).parents[2] / "docs/reference/operators.md"
+    renew = "run: python -m ortboost._operators.documentation > docs/reference/operators.md"
     assert page.read_text() == markdown_page(), renew

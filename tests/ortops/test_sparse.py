@@ -12,7 +12,7 @@ EXAMPLE = np.float32([[0, 1.5, 0], [2, 0, 0]])
 
 
 def packed_words(dense):
-    """The layout of docs/sparse-format.md."""
+    """The layout of docs/reference/sparse-format.md."""
     positions = np.flatnonzero(dense).astype(np.uint32)
     dimensions = np.int64([*dense.shape, 0, 0]).view(np.uint32)
     header = np.uint32([0xAAAAAAAA, 2, *dimensions, len(positions), 1])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from traced_models import AWKWARD_NAMES, chain, control_flow, record
 
-from ortboost._traces import events
+from ortboost._traces import events as reader
 from ortboost._traces.events import read_events
 from ortboost.profiling import js_profile_to_dataframe
 
@@ -25,7 +25,7 @@ def kernel_names(path):
 
 @pytest.mark.parametrize("batch", [100, 5000, 1 << 18])
 def test_events_equal_the_standard_parsers_whatever_the_batch(trace, monkeypatch, batch):
-    monkeypatch.setattr(events, "_BATCH_CHARACTERS", batch)
+    monkeypatch.setattr(reader, "_BATCH_CHARACTERS", batch)
     progress = []
     assert list(read_events(trace, progress.append)) == json.loads(trace.read_text())
     assert sum(progress) == trace.stat().st_size
@@ -85,7 +85,7 @@ def test_a_trace_cut_anywhere_gives_its_complete_events(trace, data):
 
 
 def test_damage_in_the_middle_names_its_line(trace, tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "_BATCH_CHARACTERS", 3000)
+    monkeypatch.setattr(reader, "_BATCH_CHARACTERS", 3000)
     lines = trace.read_text().split("\n")
     lines[39] = lines[39].replace('"dur" :', '"dur" ;')
     (tmp_path / "t.json").write_text("\n".join(lines))
@@ -115,7 +115,7 @@ def test_any_other_file_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_memory_does_not_grow_with_the_trace(trace, tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "_BATCH_CHARACTERS", 1 << 13)
+    monkeypatch.setattr(reader, "_BATCH_CHARACTERS", 1 << 13)
     events = trace.read_text().strip("[]\n")
     long = tmp_path / "long.json"
     long.write_text("[\n" + ",\n".join([events] * 50) + "\n]\n")

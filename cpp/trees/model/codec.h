@@ -1,4 +1,4 @@
-// The bytes that a rewritten model stores. docs/forest-format.md specifies them.
+// The bytes that a rewritten model stores. docs/reference/forest-format.md specifies them.
 #pragma once
 
 #include "trees/model/forest.h"

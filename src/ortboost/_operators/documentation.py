@@ -1,6 +1,6 @@
 """The operator reference, written from the specs.
 
-`python -m ortboost._operators.documentation > docs/operators.md` renews the page.
+`python -m ortboost._operators.documentation > docs/reference/operators.md` renews the page.
 """
 
 import re
@@ -14,7 +14,7 @@ from ortboost._operators.spec import PROVIDERS, Attribute, OperatorSpec, Paramet
 _INTRODUCTION = """\
 # Operators
 
-<!-- Written by: python -m ortboost._operators.documentation > docs/operators.md -->
+<!-- Written by: python -m ortboost._operators.documentation > docs/reference/operators.md -->
 
 Every operator in `libortboost.so`. Import each domain at version 1, and register the library:
 
@@ -31,9 +31,10 @@ session = onnxruntime.InferenceSession("model.onnx", options)
   NaN payloads aside.
 - Attributes that an operator does not know are ignored.
 - An output may have at most 2^40 elements.
-- The CUDA kernels exist where the library was [built with them](cuda.md).
+- The CUDA kernels exist where the library was [built with them](../guide/cuda.md).
 
-See also their [speed](operator-benchmarks.md), and [how to add one](adding-an-operator.md).
+See also their [speed](../benchmarks/operators.md), and
+[how to add one](../internals/adding-an-operator.md).
 """
 
 
@@ -93,7 +94,7 @@ def _markdown_section(spec: OperatorSpec) -> str:
 
 
 def markdown_page() -> str:
-    """The text of docs/operators.md."""
+    """The text of docs/reference/operators.md."""
     index = ", ".join(f"[{spec.name}](#{spec.name.lower()})" for spec in SPECS) + "\n"
     return "\n".join([_INTRODUCTION, index, *map(_markdown_section, SPECS)])
 

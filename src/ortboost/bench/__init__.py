@@ -1,4 +1,4 @@
-"""Time one random forest on several engines. docs/bench.md describes them."""
+"""Time one random forest on several engines. docs/guide/bench.md describes them."""
 
 from ortboost.bench._engines import Engine, EngineCython, create_engine
 from ortboost.bench._forests import create_decision_tree

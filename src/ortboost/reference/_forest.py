@@ -11,7 +11,7 @@ from ortboost._errors import OrtboostError
 
 Array = NDArray[Any]
 
-# Each has the numbers of docs/forest-format.md.
+# Each has the numbers of docs/reference/forest-format.md.
 Mode = IntEnum("Mode", "LEQ LT GTE GT EQ NEQ MEMBER", start=0)
 Aggregate = IntEnum("Aggregate", "AVERAGE SUM MIN MAX", start=0)
 Transform = IntEnum("Transform", "NONE SOFTMAX LOGISTIC SOFTMAX_ZERO PROBIT", start=0)

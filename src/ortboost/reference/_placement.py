@@ -19,7 +19,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
     "max": np.maximum,
 }
 
-# docs/sparse-format.md gives the layout.
+# docs/reference/sparse-format.md gives the layout.
 _HEADER = np.dtype(
     [("marker", "<u4"), ("rank", "<u4"), ("shape", "<i8", 4), ("count", "<u4"), ("type", "<u4")]
 )
