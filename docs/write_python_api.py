@@ -24,11 +24,14 @@ HEADER = """\
 # Python names
 
 These are all the public names, and they keep working in every later release. A fault in a model,
-its data or an argument raises a `ValueError` of one line. `docs/write_python_api.py` writes this
-page from the docstrings. For the builders' operators and tensor types, see [builders](../guide/builders.md).
+its data or an argument raises an `OrtboostError` of one line. `docs/write_python_api.py` writes
+this page from the docstrings. For the builders' operators and tensor types, see
+[builders](../guide/builders.md).
 """
 # Those made from ONNX's schemas, and the tensor types.
 _REPETITIVE = re.compile(r"Onnx(?!Operator|Graph)|\w+TensorType")
+# Classes that users get from ortboost, and never construct.
+_ONLY_RECEIVED = ("OrtboostError", "Report")
 
 
 def signature(name: str, function: Any) -> str:
@@ -47,8 +50,8 @@ def entries(name: str, value: Any) -> Iterator[str]:
     if not callable(value):
         yield f"### `{name}`\n\nA `{type(value).__name__.removeprefix('Posix')}`.\n"
         return
-    is_enum = hasattr(value, "__members__")
-    yield f"### `{name if is_enum else signature(name, value)}`\n"
+    has_no_arguments = hasattr(value, "__members__") or name in _ONLY_RECEIVED
+    yield f"### `{name if has_no_arguments else signature(name, value)}`\n"
     yield f"{markdown(inspect.cleandoc(value.__doc__))}\n"
     members = vars(value).items() if inspect.isclass(value) else ()
     methods = [

@@ -1,4 +1,5 @@
-// A sparse matrix packed into a float32 tensor. docs/reference/sparse-format.md specifies the bytes.
+// A sparse matrix packed into a float32 tensor. docs/reference/sparse-format.md specifies the
+// bytes.
 #pragma once
 
 #include "core/tensor.h"

@@ -2,4 +2,4 @@
 
 
 class OrtboostError(ValueError):
-    """A fault in a user's model, data or arguments. Its one line names the cause."""
+    """A `ValueError` for a fault in a model, its data or an argument. It names the cause."""

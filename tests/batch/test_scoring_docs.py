@@ -1,4 +1,4 @@
-"""The code of docs/guide/scoring-files.md and of the example. test_ray.py runs the recipe for Ray."""
+"""The code of docs/guide/scoring-files.md and of the example. test_ray.py runs that for Ray."""
 
 import runpy
 import shutil

@@ -10,7 +10,7 @@ from tree_corpus import Case, cases, ours, stock
 from tree_models import model_of, regressor_node
 
 import ortboost
-from ortboost import cli as command_line
+from ortboost import _cli as command_line
 from ortboost._inputs.random_rows import draw_samples
 from ortboost._optimize import optimizing
 from ortboost._passes.trees import replace as trees

@@ -22,7 +22,7 @@ from ortboost._operators.expression import (
 
 pytestmark = pytest.mark.oldest_ort
 
-# Each approximation's function, and the relative and absolute error of docs/reference/expression-format.md.
+# Each approximation's function, and its relative and absolute error in the manual.
 APPROXIMATIONS = {
     "Pow": (np.power, 1.2e-7, 2e-45),
     "Exp": (np.exp, 2.5e-7, 2e-38),

@@ -1,4 +1,5 @@
-// The transcendental functions on vectors. docs/reference/expression-format.md gives their accuracy.
+// The transcendental functions on vectors. docs/reference/expression-format.md gives their
+// accuracy.
 #if defined(ORTBOOST_ELEMENTWISE_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ORTBOOST_ELEMENTWISE_MATH_INL_H_
 #undef ORTBOOST_ELEMENTWISE_MATH_INL_H_

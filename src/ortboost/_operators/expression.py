@@ -1,4 +1,4 @@
-"""The expression that an `Elementwise` node stores. docs/reference/expression-format.md specifies it."""
+"""The expression that an `Elementwise` node stores: see docs/reference/expression-format.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ _MISSING_IS_TRUE = 8
 
 
 class _Reader:
-    """Takes the fields of docs/reference/forest-format.md off the front of a stored forest's body."""
+    """Takes the fields of docs/reference/forest-format.md off the front of a stored forest."""
 
     def __init__(self, body: bytes) -> None:
         self.rest = memoryview(body)
