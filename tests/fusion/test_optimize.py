@@ -22,7 +22,8 @@ from ortboost._cli import app
 from ortboost._errors import OrtboostError
 from ortboost._operators import catalog
 from ortboost._optimize import optimizing, trials
-from ortboost._passes.fusion import randomness, steps
+from ortboost._passes import randomness
+from ortboost._passes.fusion import steps
 from ortboost._verify.comparison import compare
 from ortboost._verify.measure import Timing
 from ortboost.reference import ExtendedReferenceEvaluator
@@ -117,6 +118,12 @@ def test_a_random_model_is_checked_with_a_seed_that_is_not_saved():
     assert not report.model.graph.node[0].attribute
     assert report.check.difference.largest == 0
     assert "own randomness, in 'noise'" in str(report)
+
+
+def test_a_models_own_seed_is_saved():
+    report = ortboost.optimize(parse(NOISY.replace("Like(x)", "Like<seed = 1.0>(x)")))
+    assert op_types(report.model) == ["RandomNormalLike", "Elementwise"]
+    assert report.model.graph.node[0].attribute == [helper.make_attribute("seed", 1.0)]
 
 
 def test_randomness_that_no_seed_fixes_is_named(monkeypatch):

@@ -191,6 +191,12 @@ def test_too_few_columns_are_named_without_onnxruntimes_source_code():
     assert "::" not in str(error.value)
 
 
+def test_a_model_that_stock_cannot_open_is_not_blamed_on_the_rewrite():
+    unknown = helper.make_node("NoSuchOperator", ["x"], ["z"])
+    with pytest.raises(ValueError, match="cannot open the original model"):
+        ortboost.optimize(model_of(unknown, regressor_node(source="z")))
+
+
 def test_a_damaged_array_header_names_the_file(tmp_path):
     np.save(path := tmp_path / "x.npy", np.zeros((5, 3)))
     path.write_bytes(path.read_bytes().replace(b"}", b" "))

@@ -8,7 +8,7 @@ from typing import Any
 
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import ModelProto
+from onnx import ModelProto, parser
 
 from ortboost._errors import OrtboostError
 from ortboost._onnx.model_files import as_ort_input
@@ -59,3 +59,9 @@ class Runner:
         with one_line_errors(f"{self._role} fails on these inputs"):
             values = self.session.run(None, feeds)
         return dict(zip((o.name for o in self.session.get_outputs()), values, strict=True))
+
+
+def warm_up() -> None:
+    """Open a trivial model, so that no timed load pays for ONNX Runtime's own start."""
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float x) => (float y) { y = Neg(x) }'
+    Runner(parser.parse_model(text), "a trivial model")

@@ -1,8 +1,8 @@
-"""Rewrite, verify and measure."""
+"""`optimize`, in five steps: rewrite, choose the inputs, check, try the fusions, and measure."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from onnx import ModelProto
 
@@ -14,19 +14,16 @@ from ortboost._inputs.sizes import Sizes
 from ortboost._inputs.user_data import UserData, read_samples
 from ortboost._onnx.model_files import ModelSource, load_model, stored_size
 from ortboost._onnx.providers import provider_of
-from ortboost._onnx.runtime import Runner
+from ortboost._onnx.runtime import Runner, warm_up
+from ortboost._optimize.checking import BATCH_ROWS, Rewrite, check_answers
 from ortboost._optimize.report import Check, Measurement, Report, Status
-from ortboost._optimize.trials import Verdict, try_families
-from ortboost._passes import fusion
+from ortboost._optimize.trials import Verdict, find_fusions, try_families
+from ortboost._passes import randomness
 from ortboost._passes.decisions import Decision, Outcome, any_change
-from ortboost._passes.fusion import randomness
 from ortboost._passes.trees.nodes import forests_in
-from ortboost._passes.trees.replace import TreeDecision, make_reference
-from ortboost._passes.zipmap import drop_zipmaps, zipmap_keys
-from ortboost._verify.comparison import Difference, compare
+from ortboost._passes.trees.replace import TreeDecision
+from ortboost._passes.zipmap import zipmap_keys
 from ortboost._verify.measure import time_runners
-
-_BATCH_ROWS = 10_000
 
 
 def optimize(
@@ -58,65 +55,80 @@ def optimize(
     if inputs is not None and shape:
         raise OrtboostError("give either data or shapes: the data has its own")
     provider = provider_of(target)
-    options = _passes.Options(corrections, drop_zipmap)
     original = load_model(model)
-    # Checks and timings run on `subject`, which is the original with its random numbers fixed.
-    seeded = randomness.seed(subject := load_model(original))
-    decisions = _passes.apply(rewritten := load_model(subject), options)
-    list(forests_in(rewritten.graph))  # Checks the forests of a model that was rewritten before.
-    fusions = fusion.fuse(load_model(rewritten), provider) if fuse else []
-    given = None if inputs is None else read_samples(original, inputs)
-    if shape:
-        given = draw_samples(rewritten, _BATCH_ROWS, shape, typical=True)
-    if not any_change([*decisions, *fusions]):
-        return Report(original, Status.NOTHING_TO_GAIN, [*decisions, *fusions])
 
-    samples = given or draw_samples(rewritten, _BATCH_ROWS, typical=True)
-    obstacle = _why_stock_cannot_run(decisions)
-    # A process's first session pays for ONNX Runtime's start, which belongs to neither model.
-    Runner(rewritten, "the rewritten model" if any_change(decisions) else "the original model")
-    stock = None if obstacle else Runner(subject, "the original model")
-    check = Check(samples.rows, Difference(), None)
-    with _advising(samples, drawn=inputs is None):
-        if any_change(decisions):
-            ours = Runner(rewritten, "the rewritten model")
-            check = _check(subject, options, decisions, stock, ours, samples)
-        verdict = Verdict()
+    rewrite = _rewrite(original, _passes.Options(corrections, drop_zipmap))
+    fusions = find_fusions(rewrite.after, provider) if fuse else []
+    # Bad data or shapes are refused even where there is nothing to try them on.
+    samples = _given_samples(original, rewrite, inputs, shape)
+    if not any_change([*rewrite.decisions, *fusions]):
+        return Report(original, Status.NOTHING_TO_GAIN, [*rewrite.decisions, *fusions])
+    samples = samples or draw_samples(rewrite.after, BATCH_ROWS, typical=True)
+
+    stock = _open_stock(rewrite)
+    with _advising_on_inputs(samples, drawn=inputs is None):
+        check = check_answers(rewrite, stock.runner, samples, drawn=inputs is None)
+        verdict = Verdict(rewrite.after)
         if not check.difference.rows:
-            verdict = try_families(rewritten, provider, fusions, samples, _batch_sizes(samples))
-    decisions += verdict.decisions
-    shapes = {} if samples.rows else {name: array.shape for name, array in samples.arrays.items()}
-    difference = check.difference + verdict.difference
-    check = replace(
-        check, difference=difference, drawn=inputs is None, shapes=shapes, seeded=seeded
+            verdict = try_families(rewrite.after, provider, fusions, samples, _batch_sizes(samples))
+
+    report = Report(
+        original,
+        Status.NOTHING_TO_GAIN,
+        [*rewrite.decisions, *verdict.decisions],
+        replace(check, difference=check.difference + verdict.difference),
+        stock_cannot_run=stock.obstacle,
     )
-    report = Report(original, Status.NOTHING_TO_GAIN, decisions, check, stock_cannot_run=obstacle)
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)
-    if not any_change(decisions):
+    if not any_change(report.decisions):
         return report
+    return _measure_and_choose(report, verdict.model, stock.runner, samples)
 
-    if verdict.families:
-        fusion.fuse(rewritten, provider, verdict.families)
-        ours = Runner(rewritten, "the rewritten model")
-    runs = _time(stock, ours, samples)
-    if seeded:
-        _passes.apply(rewritten := load_model(original), options)
-        fusion.fuse(rewritten, provider, verdict.families)
-    costs = [
-        Measurement("load", "s", stock.load_seconds if stock else None, ours.load_seconds),
-        Measurement("file size", "B", stored_size(original), stored_size(rewritten)),
-    ]
-    report = replace(report, measurements=[*runs, *costs], has_zipmap=bool(zipmap_keys(rewritten)))
-    drops = any(decision.outcome == Outcome.REMOVED for decision in decisions)
-    if check.rows_corrected or drops or any(run.gain is None or run.gain > 1 for run in runs):
-        return replace(report, model=rewritten, status=Status.OPTIMIZED)
-    return report
+
+def _rewrite(original: ModelProto, options: _passes.Options) -> Rewrite:
+    """Apply every pass but fusion, which has to earn its place in a trial."""
+    before = load_model(original)
+    seeded = randomness.add_seeds(before)
+    after = load_model(before)
+    decisions = _passes.apply(after, options)
+    list(forests_in(after.graph))  # Checks the forests of a model that was rewritten before.
+    return Rewrite(before, after, options, decisions, seeded)
+
+
+def _given_samples(
+    original: ModelProto, rewrite: Rewrite, inputs: UserData | None, shape: Sizes | None
+) -> Samples | None:
+    """Return the user's data, or inputs drawn in the user's shapes, or None if there is neither."""
+    if inputs is not None:
+        return read_samples(original, inputs)
+    return draw_samples(rewrite.after, BATCH_ROWS, shape, typical=True) if shape else None
+
+
+@dataclass(frozen=True)
+class _Stock:
+    """The original model in stock ONNX Runtime: its session, or else why there can be none."""
+
+    runner: Runner | None
+    obstacle: str = ""
+
+
+def _open_stock(rewrite: Rewrite) -> _Stock:
+    warm_up()
+    blocked = [d for d in rewrite.decisions if isinstance(d, TreeDecision) and d.stock_cannot_run]
+    if left := next((d for d in blocked if d.outcome == Outcome.LEFT), None):
+        raise OrtboostError(
+            f"{left.op_type} {left.node!r} is left to ONNX Runtime ({left.detail}), "
+            f"but {left.stock_cannot_run}"
+        )
+    if blocked:
+        return _Stock(None, blocked[0].stock_cannot_run)
+    return _Stock(Runner(rewrite.before, "the original model"))
 
 
 @contextmanager
-def _advising(samples: Samples, drawn: bool) -> Iterator[None]:
-    """A network may need particular sizes or values, which only its user knows."""
+def _advising_on_inputs(samples: Samples, drawn: bool) -> Iterator[None]:
+    """Add advice to an error: a network may need sizes or values that only its user knows."""
     try:
         yield
     except OrtboostError as error:
@@ -126,60 +138,44 @@ def _advising(samples: Samples, drawn: bool) -> Iterator[None]:
         raise OrtboostError(f"{str(error).rstrip('.')}. {advice}") from error
 
 
-def _why_stock_cannot_run(decisions: Sequence[Decision]) -> str:
-    blocked = [d for d in decisions if isinstance(d, TreeDecision) and d.stock_cannot_run]
-    if left := next((d for d in blocked if d.outcome == Outcome.LEFT), None):
-        raise OrtboostError(
-            f"{left.op_type} {left.node!r} is left to ONNX Runtime ({left.detail}), "
-            f"but {left.stock_cannot_run}"
-        )
-    return blocked[0].stock_cannot_run if blocked else ""
+def _measure_and_choose(
+    report: Report, rewritten: ModelProto, stock: Runner | None, samples: Samples
+) -> Report:
+    """Add the measurements to a report, and give it the rewritten model if that is worth having."""
+    ours = Runner(rewritten, "the rewritten model")
+    runs = [_time_batch(stock, ours, samples, rows) for rows in _batch_sizes(samples)]
+    randomness.remove_seeds(rewritten)
+    costs = [
+        Measurement("load", "s", stock.load_seconds if stock else None, ours.load_seconds),
+        Measurement("file size", "B", stored_size(report.model), stored_size(rewritten)),
+    ]
+    report = replace(report, measurements=[*runs, *costs], has_zipmap=bool(zipmap_keys(rewritten)))
+    if _is_worth_having(report.decisions, report.check, runs):
+        return replace(report, model=rewritten, status=Status.OPTIMIZED)
+    return report
 
 
-def _check(
-    original: ModelProto,
-    options: _passes.Options,
-    decisions: Sequence[Decision],
-    stock: Runner | None,
-    ours: Runner,
-    samples: Samples,
-) -> Check:
-    """The right answers are stock's, except from nodes that it misreads or cannot run."""
-    corrects = any(decision.outcome == Outcome.CORRECTED for decision in decisions)
-    if options.drop_zipmap:
-        drop_zipmaps(original := load_model(original))
-        stock = stock and Runner(original, "the original model")
-    reference = stock
-    if corrects or reference is None:
-        make_reference(plain := load_model(original), corrections=options.corrections)
-        reference = Runner(plain, "the original model")
-
-    difference = corrected = Difference()
-    for rows, feeds in samples.covering(_BATCH_ROWS):
-        expected = reference.outputs(feeds)
-        difference += compare(expected, ours.outputs(feeds), rows)
-        if corrects and stock:
-            corrected += compare(expected, stock.outputs(feeds), rows)
-    # Few rows take another kernel.
-    if samples.rows and not samples.fixed_rows and not difference.rows:
-        for first in range(min(samples.rows, 16)):
-            feeds = samples.batch(first, 1)
-            difference += compare(reference.outputs(feeds), ours.outputs(feeds), 1)
-    return Check(samples.rows, difference, corrected.rows if corrects and stock else None)
+def _is_worth_having(
+    decisions: Sequence[Decision], check: Check | None, runs: Sequence[Measurement]
+) -> bool:
+    """A model that is no faster is still kept if it corrects answers or drops a ZipMap."""
+    corrects_answers = bool(check and check.rows_corrected)
+    drops_zipmap = any(decision.outcome == Outcome.REMOVED for decision in decisions)
+    # There is no gain to state where stock cannot run the original at all.
+    is_faster = any(run.gain is None or run.gain > 1 for run in runs)
+    return corrects_answers or drops_zipmap or is_faster
 
 
 def _batch_sizes(samples: Samples) -> list[int]:
+    """Return the numbers of rows to time. 0 stands for a network's arrays, which are fed whole."""
     if samples.rows and not samples.fixed_rows:
-        return sorted({1, min(samples.rows, _BATCH_ROWS)})
+        return sorted({1, min(samples.rows, BATCH_ROWS)})
     return [samples.fixed_rows or 0]
 
 
-def _time(stock: Runner | None, ours: Runner, samples: Samples) -> list[Measurement]:
-    runs = []
-    for rows in _batch_sizes(samples):
-        *before, after = time_runners([stock, ours] if stock else [ours], samples, rows)
-        name = f"{rows:,} row{'s' * (rows > 1)}" if rows else "one run"
-        spread = max(timing.spread for timing in (*before, after))
-        seconds = before[0].seconds if before else None
-        runs.append(Measurement(name, "s", seconds, after.seconds, spread))
-    return runs
+def _time_batch(stock: Runner | None, ours: Runner, samples: Samples, rows: int) -> Measurement:
+    timings = time_runners([stock, ours] if stock else [ours], samples, rows)
+    name = {0: "one run", 1: "1 row"}.get(rows, f"{rows:,} rows")
+    before = timings[0].seconds if stock else None
+    spread = max(timing.spread for timing in timings)
+    return Measurement(name, "s", before, timings[-1].seconds, spread)

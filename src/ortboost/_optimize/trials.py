@@ -1,7 +1,7 @@
 """Trying each family of fusions, to keep those that give the same answers sooner."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from ortboost._inputs.samples import Samples
 from ortboost._onnx.model_files import load_model
 from ortboost._onnx.runtime import Runner
 from ortboost._passes.decisions import Decision, Outcome
-from ortboost._passes.fusion import FusionDecision, fuse
+from ortboost._passes.fusion import FAMILIES, FusionDecision, fuse
 from ortboost._verify.comparison import Difference, compare
 from ortboost._verify.measure import time_runners
 
@@ -28,11 +28,16 @@ _ROUNDS = 3
 
 @dataclass(frozen=True)
 class Verdict:
-    """The families that are kept, and what became of every node."""
+    """The model with the families that passed their trial, and what became of every node."""
 
-    families: Sequence[str] = ()
+    model: ModelProto
     decisions: Sequence[Decision] = ()
     difference: Difference = field(default_factory=Difference)
+
+
+def find_fusions(model: ModelProto, provider: str) -> list[Decision]:
+    """Return what all the families together would do to a model, which is not changed."""
+    return _with_families(model, provider, FAMILIES)[1]
 
 
 def try_families(
@@ -42,24 +47,32 @@ def try_families(
     samples: Samples,
     batch_sizes: Sequence[int],
 ) -> Verdict:
-    """Add one family after another to `model`. `found` is what all of them together would do."""
-    if not (candidates := dict.fromkeys(decision.family for decision in _fused(found))):
-        return Verdict(decisions=found)
+    """Try each family that `find_fusions` found, on top of those that have passed so far."""
+    candidates = dict.fromkeys(decision.family for decision in _fused(found))
+    if not candidates:
+        return Verdict(model, found)
     judge = _Judge(model, samples, batch_sizes)
-    families: list[str] = []
+    best = model
+    passed: list[str] = []
     kept: list[FusionDecision] = []
     left = [decision for decision in found if decision.outcome == Outcome.LEFT]
     for family in candidates:
-        fusions = _fused(fuse(fused := load_model(model), provider, [*families, family]))
-        if reason := judge.objection(fused, tolerance_of(fusions)):
-            left += [
-                replace(d, outcome=Outcome.LEFT, detail=reason)
-                for d in fusions
-                if d.family == family
-            ]
+        candidate, decisions = _with_families(model, provider, [*passed, family])
+        fusions = _fused(decisions)
+        if reason := judge.objection(candidate, tolerance_of(fusions)):
+            refused = (decision for decision in fusions if decision.family == family)
+            left += [replace(d, outcome=Outcome.LEFT, detail=reason) for d in refused]
         else:
-            families, kept = [*families, family], fusions
-    return Verdict(families, [*kept, *left], judge.difference)
+            passed.append(family)
+            best, kept = candidate, fusions
+    return Verdict(best, [*kept, *left], judge.difference)
+
+
+def _with_families(
+    model: ModelProto, provider: str, families: Collection[str]
+) -> tuple[ModelProto, list[Decision]]:
+    fused = load_model(model)
+    return fused, fuse(fused, provider, families)
 
 
 def tolerance_of(decisions: Iterable[Decision]) -> float:
@@ -97,10 +110,10 @@ class _Judge:
         return ""
 
     def _compare(self, runner: Runner, tolerance: float) -> Difference:
-        parts = (
-            compare(want, runner.outputs(f), rows, tolerance) for rows, f, want in self._answers
-        )
-        return sum(parts, Difference())
+        difference = Difference()
+        for rows, feeds, expected in self._answers:
+            difference += compare(expected, runner.outputs(feeds), rows, tolerance)
+        return difference
 
 
 def _is_all_nan(value: object) -> bool:
@@ -112,7 +125,10 @@ def _fused(decisions: Iterable[Decision]) -> list[FusionDecision]:
 
 
 def _gain(before: Runner, after: Runner, samples: Samples, rows: int) -> float:
-    """The median over pairs of turns. Timing goes on while the pairs disagree."""
+    """Return the median speed-up over pairs of turns.
+
+    Timing goes on for another round while some pairs show a gain and others a loss.
+    """
     ratios: list[float] = []
     for _ in range(_ROUNDS):
         old, new = time_runners([before, after], samples, rows, seconds=0.25)

@@ -18,7 +18,7 @@ from ortboost._onnx import graphs
 from ortboost._operators.expression import PRIMITIVES
 from ortboost._operators.spec import FLOATS
 from ortboost._passes.fusion.inference import Fact, Shape
-from ortboost._passes.fusion.randomness import RANDOM_OPERATORS
+from ortboost._passes.randomness import RANDOM_OPERATORS
 
 _SMALL = 16
 _SAME_TYPE = {name for name, p in PRIMITIVES.items() if p.result == "f" == p.arguments[0]} - {"Pow"}

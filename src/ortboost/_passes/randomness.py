@@ -1,4 +1,4 @@
-"""The operators that draw random numbers."""
+"""Fixing a model's random numbers for a while, so that two sessions can be compared."""
 
 from onnx import ModelProto, NodeProto, helper
 
@@ -15,6 +15,8 @@ RANDOM_OPERATORS = frozenset(
         "RandomUniformLike",
     )
 )
+# The doc string by which `remove_seeds` tells our seeds from the model's own.
+_MARK = "fixed by ortboost for a check"
 
 
 def _unseeded_nodes(model: ModelProto) -> list[NodeProto]:
@@ -27,11 +29,18 @@ def _unseeded_nodes(model: ModelProto) -> list[NodeProto]:
     ]
 
 
-def seed(model: ModelProto) -> list[str]:
+def add_seeds(model: ModelProto) -> list[str]:
     """Make every session draw the same numbers. Return the names of the nodes that did not."""
     graphs.inline_functions_with(model, lambda node: node.op_type in RANDOM_OPERATORS)
     nodes = _unseeded_nodes(model)
     for number, node in enumerate(nodes, 1):
         value = number if node.op_type == "Dropout" else float(number)
-        node.attribute.append(helper.make_attribute("seed", value))
+        node.attribute.append(helper.make_attribute("seed", value, _MARK))
     return [graphs.describe(node) for node in nodes]
+
+
+def remove_seeds(model: ModelProto) -> None:
+    """Undo `add_seeds`, also after other passes have run."""
+    for node in graphs.nodes_in(model.graph.node):
+        for attribute in [a for a in node.attribute if a.doc_string == _MARK]:
+            node.attribute.remove(attribute)

@@ -1,0 +1,86 @@
+"""Checking that a rewritten model gives the right answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from onnx import ModelProto
+
+from ortboost import _passes
+from ortboost._inputs.samples import Samples
+from ortboost._onnx.model_files import load_model
+from ortboost._onnx.runtime import Runner
+from ortboost._optimize.report import Check
+from ortboost._passes.decisions import Decision, Outcome, any_change
+from ortboost._passes.trees.replace import make_reference
+from ortboost._passes.zipmap import drop_zipmaps
+from ortboost._verify.comparison import Difference, compare
+
+BATCH_ROWS = 10_000
+_SINGLE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A model before and after the passes. In both, every random node has a fixed seed."""
+
+    before: ModelProto
+    after: ModelProto
+    options: _passes.Options
+    decisions: Sequence[Decision]
+    seeded: Sequence[str]
+    """The random nodes that had no seed of their own."""
+
+
+def check_answers(rewrite: Rewrite, stock: Runner | None, samples: Samples, drawn: bool) -> Check:
+    """Compare the rewritten model's answers with the right ones.
+
+    Args:
+        stock: `rewrite.before` in stock ONNX Runtime, or None if that cannot run it.
+        drawn: Whether ortboost made the samples up.
+    """
+    shapes = {} if samples.rows else {name: array.shape for name, array in samples.arrays.items()}
+    check = Check(samples.rows, Difference(), None, drawn, shapes, rewrite.seeded)
+    if not any_change(rewrite.decisions):
+        return check
+
+    ours = Runner(rewrite.after, "the rewritten model")
+    stock, reference = _stock_and_reference(rewrite, stock)
+    misreader = stock if stock is not reference else None
+    difference = corrected = Difference()
+    for rows, feeds in samples.covering(BATCH_ROWS):
+        expected = reference.outputs(feeds)
+        difference += compare(expected, ours.outputs(feeds), rows)
+        if misreader:
+            corrected += compare(expected, misreader.outputs(feeds), rows)
+    if not difference.rows:
+        difference += _compare_single_rows(reference, ours, samples)
+    rows_corrected = corrected.rows if misreader else None
+    return replace(check, difference=difference, rows_corrected=rows_corrected)
+
+
+def _stock_and_reference(rewrite: Rewrite, stock: Runner | None) -> tuple[Runner | None, Runner]:
+    """Return stock's session and the one with the right answers, both with the new outputs.
+
+    They are the same session, unless stock misreads a node or cannot run it. In the reference,
+    such a node runs on our plain walker, which shares no code with the fast kernels.
+    """
+    model = rewrite.before
+    if rewrite.options.drop_zipmap:
+        model = load_model(model)
+        drop_zipmaps(model)
+        stock = stock and Runner(model, "the original model")
+    if stock and all(decision.outcome != Outcome.CORRECTED for decision in rewrite.decisions):
+        return stock, stock
+    model = load_model(model)
+    make_reference(model, corrections=rewrite.options.corrections)
+    return stock, Runner(model, "the original model")
+
+
+def _compare_single_rows(reference: Runner, ours: Runner, samples: Samples) -> Difference:
+    """Feed the first rows one at a time, because a small batch runs on another kernel."""
+    difference = Difference()
+    if not samples.fixed_rows:
+        for row in range(min(samples.rows, _SINGLE_ROWS)):
+            feeds = samples.batch(row, 1)
+            difference += compare(reference.outputs(feeds), ours.outputs(feeds), 1)
+    return difference
