@@ -1,5 +1,5 @@
-# Decides how the .cu files are compiled, and sets cuda_mode to ON, OFF or EMULATED. Unless it is
-# ON they are plain C++: see cpp/cuda/launch.h.
+# Decides how the .cu files are compiled, and sets cuda_mode. ON gives them to nvcc, OFF leaves them
+# out, and EMULATED compiles them as plain C++ for the tests: see cpp/cuda/launch.h.
 
 set(ORTBOOST_CUDA "$ENV{ORTBOOST_CUDA}" CACHE STRING
     "ON, OFF, or EMULATED for tests. Empty: ON if nvcc is found")
@@ -44,15 +44,15 @@ if(cuda_mode STREQUAL "ON")
     " -Werror=cross-execution-space-call -Xcompiler=-Wall,-Wextra")
 endif()
 
-function(ortboost_cuda_source file)
-  target_sources(ortboost_kernels PRIVATE ${file})
-  if(NOT cuda_mode STREQUAL "ON")
-    # The bodies read the same bytes as elements and as packs of them.
-    set(options -fno-strict-aliasing)
-    if(cuda_mode STREQUAL "OFF")
-      list(APPEND options -O0)  # They never run.
-    endif()
-    set_source_files_properties(${file} TARGET_DIRECTORY ortboost_kernels
-      PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+# Adds sources that only a build with CUDA, real or emulated, compiles.
+function(ortboost_cuda_source)
+  if(cuda_mode STREQUAL "OFF")
+    return()
+  endif()
+  target_sources(ortboost_kernels PRIVATE ${ARGN})
+  if(cuda_mode STREQUAL "EMULATED")
+    # The kernels read the same bytes as elements and as packs of them.
+    set_source_files_properties(${ARGN} TARGET_DIRECTORY ortboost_kernels
+      PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -fno-strict-aliasing)
   endif()
 endfunction()

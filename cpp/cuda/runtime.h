@@ -1,5 +1,5 @@
 // All that the kernels' host code asks of CUDA. runtime.cc forwards it to the CUDA runtime,
-// absent.cc refuses it, and tests/emulated_cuda.cc does it on the CPU. Failures throw Error.
+// without_cuda.cc refuses it, and tests/emulated_cuda.cc does it on the CPU. Failures throw Error.
 #pragma once
 
 #include <cstddef>
