@@ -1,6 +1,7 @@
 #include "elementwise/expression.h"
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 
 #include "core/error.h"
@@ -154,6 +155,14 @@ class Decoder {
 size_t OperandCount(Opcode opcode) { return SignatureOf(opcode).operands.size(); }
 
 Expression DecodeExpression(std::span<const int64_t> words) { return Decoder(words).Decode(); }
+
+int SmallPower(const Expression& expression, const Step& step) {
+  if (step.opcode != Opcode::kPow) return 0;
+  const Step& exponent = expression.steps[step.arguments[1]];
+  if (exponent.opcode != Opcode::kConstant) return 0;
+  const auto power = std::bit_cast<float>(exponent.arguments[0]);
+  return power == 2 || power == 3 ? static_cast<int>(power) : 0;
+}
 
 std::vector<uint32_t> InputsOfOutputs(const Expression& expression) {
   std::vector<uint32_t> of_steps;

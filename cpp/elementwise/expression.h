@@ -72,6 +72,10 @@ struct Expression {
 // Reads the attribute `expression`. Throws unless all of it is valid.
 Expression DecodeExpression(std::span<const int64_t> words);
 
+// 2 or 3 if the step is a Pow with that constant exponent, and 0 otherwise. Every device multiplies
+// such a power out, as ONNX Runtime does.
+int SmallPower(const Expression& expression, const Step& step);
+
 // For each output, the inputs that it depends on, a bit each.
 std::vector<uint32_t> InputsOfOutputs(const Expression& expression);
 

@@ -1,61 +1,49 @@
 #include "elementwise/operators.h"
 
 #include "core/domains.h"
+#include "core/error.h"
 #include "elementwise/cpu/kernel.h"
 #include "elementwise/cpu/softmax.h"
 #include "elementwise/cuda/kernels.h"
-#include "elementwise/sketch.h"
+#include "elementwise/named_formulas.h"
 
 namespace ortboost::elementwise {
 namespace {
 
-Term Sigmoid(Term x) { return Apply(Opcode::kSigmoid, x); }
-
-Formula ReplaceZero(Sketch& x) {
-  const std::optional<float> by = x.attributes().Float("by");
+NamedChoice ReadNamedChoice(size_t index, const NumericAttributes& attributes) {
+  const NamedFormula::Attributes taken = kNamedFormulas[index].attributes;
+  if (taken == NamedFormula::kNegative) return {index, attributes.Int("negative") == 1};
+  if (taken != NamedFormula::kEqualAndBy) return {index};
+  const std::optional<float> by = attributes.Float("by");
   if (!by) Fail("the float attribute 'by' is required");
-  const Term is_zero = Apply(Opcode::kEqual, x[0], x.Constant(0));
-  const Term replaced = x.attributes().Int("equal") == 0 ? Apply(Opcode::kNot, is_zero) : is_zero;
-  return x.Give(Apply(Opcode::kWhere, replaced, x.Constant(*by), x[0]));
+  return {index, attributes.Int("equal") == 0, *by};
 }
 
-struct Row {
-  const char* name;
-  size_t input_count;
-  size_t output_count;
-  Formula (*write)(Sketch&);
-};
+Formula ReadNamedFormula(size_t index, DType type, const NumericAttributes& attributes) {
+  const NamedFormula& definition = kNamedFormulas[index];
+  const NamedChoice choice = ReadNamedChoice(index, attributes);
+  ShortExpression written = definition.Write(choice.is_inverted);
+  if (written.attribute_step != ShortExpression::kNoStep) {
+    written.steps[written.attribute_step].arguments[0] = std::bit_cast<uint32_t>(choice.attribute);
+  }
+  Expression expression{std::vector(written.input_count, type),
+                        type,
+                        {written.steps, written.steps + written.step_count},
+                        {written.outputs, written.outputs + written.output_count}};
+  const bool transposes = definition.attributes == NamedFormula::kTransposeMiddle &&
+                          attributes.Int("transposeMiddle") == 1;
+  return {std::move(expression), transposes, choice};
+}
 
-// clang-format off
-constexpr Row kRows[] = {
-    {"AddAdd", 3, 1, [](Sketch& x) { return x.Give(x[0] + x[1] + x[2]); }},
-    {"MulMul", 3, 1, [](Sketch& x) { return x.Give(x[0] * x[1] * x[2]); }},
-    {"AddAddAdd", 4, 1, [](Sketch& x) { return x.Give(x[0] + x[1] + x[2] + x[3]); }},
-    {"MulMulMul", 4, 1, [](Sketch& x) { return x.Give(x[0] * x[1] * x[2] * x[3]); }},
-    {"AddMul", 3, 1, [](Sketch& x) { return x.GiveTransposable((x[0] + x[1]) * x[2]); }},
-    {"MulAdd", 3, 1, [](Sketch& x) { return x.GiveTransposable(x[0] * x[1] + x[2]); }},
-    {"SubMul", 3, 1, [](Sketch& x) {
-       return x.Give((x.Flag("negative") ? x[1] - x[0] : x[0] - x[1]) * x[2]); }},
-    {"MulSub", 3, 1, [](Sketch& x) {
-       return x.Give(x.Flag("negative") ? x[2] - x[0] * x[1] : x[0] * x[1] - x[2]); }},
-    {"AddSharedInput", 3, 2, [](Sketch& x) { return x.Give(x[0] + x[1], x[0] + x[2]); }},
-    {"MulSharedInput", 3, 2, [](Sketch& x) { return x.Give(x[0] * x[1], x[0] * x[2]); }},
-    {"MulSigmoid", 1, 1, [](Sketch& x) { return x.Give(x[0] * Sigmoid(x[0])); }},
-    {"MulMulSigmoid", 2, 1, [](Sketch& x) { return x.Give(x[0] * x[1] * Sigmoid(x[1])); }},
-    {"NegXplus1", 1, 1, [](Sketch& x) { return x.Give(x.Constant(1) - x[0]); }},
-    {"ReplaceZero", 1, 1, ReplaceZero},
-};
-// clang-format on
-
-Operator Named(const Row& row, DType type) {
-  const auto formula = [&row, type](const NumericAttributes& attributes) {
-    Sketch sketch(row.input_count, type, attributes);
-    return row.write(sketch);
+Operator Named(size_t index, DType type) {
+  const auto formula = [=](const NumericAttributes& attributes) {
+    return ReadNamedFormula(index, type, attributes);
   };
-  Operator op{row.name,
+  const NamedFormula& definition = kNamedFormulas[index];
+  Operator op{definition.name,
               FusedDomains(),
-              std::vector(row.input_count, Parameter{type}),
-              std::vector(row.output_count, Parameter{type}),
+              std::vector(definition.input_count, Parameter{type}),
+              std::vector(definition.Write(false).output_count, Parameter{type}),
               [=](const NodeInfo& node) { return MakeKernel(formula(node)); },
               [=](auto inputs, const NumericAttributes& attributes) {
                 return Plan(formula(attributes)).InferShapes(inputs);
@@ -124,7 +112,7 @@ void AddOperators(std::vector<Operator>& operators) {
   operators.push_back(General("ElementwiseFloat16", DType::kFloat16));
   operators.push_back(General("ElementwiseBFloat16", DType::kBFloat16));
   for (const DType type : kFloatTypes) {
-    for (const Row& row : kRows) operators.push_back(Named(row, type));
+    for (size_t i = 0; i < std::size(kNamedFormulas); ++i) operators.push_back(Named(i, type));
     operators.push_back(Unary("MulSoftmax", type, MakeMulSoftmaxKernel, MakeMulSoftmaxCudaKernel));
   }
   operators.push_back(

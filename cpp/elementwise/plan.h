@@ -1,17 +1,28 @@
 // The shapes of an element-wise node, on any device.
 #pragma once
 
+#include <optional>
+
 #include "core/symbolic_shape.h"
 #include "core/tensor.h"
 #include "elementwise/expression.h"
 
 namespace ortboost::elementwise {
 
+// Which of kNamedFormulas a node asks for, and with which attributes.
+struct NamedChoice {
+  size_t index;
+  bool is_inverted = false;
+  float attribute = 0;
+};
+
 // What a node computes.
 struct Formula {
   Expression expression;
   // Transpose each result, of rank 4, by [0, 2, 1, 3].
   bool transpose_middle = false;
+  // Where the expression came from, unless the node stores its own.
+  std::optional<NamedChoice> named = std::nullopt;
 };
 
 class Plan {

@@ -1,6 +1,5 @@
 #include "elementwise/program.h"
 
-#include <bit>
 #include <optional>
 
 namespace ortboost::elementwise {
@@ -125,7 +124,7 @@ class Compiler {
     if (step.opcode == Opcode::kInput) {
       return Emit({LoadAction(expression_.input_types[x]), static_cast<uint8_t>(x)});
     }
-    if (const int power = SmallPower(step)) return Raise(x, power);
+    if (const int power = SmallPower(expression_, step)) return MultiplyOut(x, power);
 
     const size_t count = OperandCount(step.opcode);
     const Lowering lowering = LoweringOf(step.opcode);
@@ -144,16 +143,7 @@ class Compiler {
     Emit(instruction);
   }
 
-  // 2 or 3 for a square or a cube, else 0.
-  int SmallPower(const Step& step) const {
-    if (step.opcode != Opcode::kPow) return 0;
-    const Step& exponent = expression_.steps[step.arguments[1]];
-    if (exponent.opcode != Opcode::kConstant) return 0;
-    const auto power = std::bit_cast<float>(exponent.arguments[0]);
-    return power == 2 || power == 3 ? static_cast<int>(power) : 0;
-  }
-
-  void Raise(uint32_t base, int power) {
+  void MultiplyOut(uint32_t base, int power) {
     const uint8_t home = power == 3 ? Place(base) : 0;
     Load(base);
     Emit({Action::kSquare});
