@@ -91,7 +91,7 @@ def test_the_original_is_kept_if_every_family_is_slower(network, costs):
 
 
 def test_a_family_that_changes_the_answers_is_dropped(network, monkeypatch):
-    monkeypatch.setitem(steps._FOLDED, "Mul", "Max")
+    monkeypatch.setitem(steps._VARIADIC, "Mul", "Max")
     report = ortboost.optimize(network)
     assert op_types(report.model) == ["Rotary", "Sin", "Mul", "Add"]
     assert "the answers would differ" in str(report)
@@ -209,11 +209,13 @@ def test_a_session_fuses_on_request_for_its_provider(network, tmp_path, argument
     )
 
 
-def test_a_session_without_fusion_does_not_import_it():
+def test_a_plain_tree_model_does_not_import_onnx_ir():
     model = tree_corpus.Case("xgboost_binary").model
     code = f"""import sys, ortboost; ortboost.InferenceSession({str(model)!r})
-print([name for name in sys.modules if "fusion" in name or name in ("sympy", "onnx_ir")])"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+print([name for name in sys.modules if "fusion" in name or name in ("sympy", "onnx_ir")])
+ortboost.restore(ortboost.rewrite({str(model)!r}, fuse=True)); print("onnx_ir" in sys.modules)"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.split() == ["[]", "False"]
 
 
 @pytest.mark.parametrize(("element", "tolerance"), [("float", 0), ("float16", 0.1)])

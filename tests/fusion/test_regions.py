@@ -35,7 +35,7 @@ def test_a_value_used_elsewhere_becomes_another_output():
     model = parse("""g (float[N, 8] x) => (float[N, 8] y, float[N, 8] s, float[N, 8] t) {
         s = Add(x, x)  p = Mul(s, x)  y = Relu(p)  t = Transpose<perm = [0, 1]>(p) }""")
     assert check(model) == ["Elementwise", "Transpose"]
-    assert ortboost.rewrite(model, fuse=True).graph.node[0].output == ["s", "p", "y"]
+    assert ortboost.rewrite(model, fuse=True).graph.node[0].output == ["y", "s", "p"]
 
 
 def test_a_region_does_not_close_a_cycle_around_another_node():
@@ -116,6 +116,34 @@ def test_a_boolean_that_is_needed_elsewhere_stays_a_node():
 def test_a_long_chain_is_cut_at_the_limit():
     steps = " ".join(f"v{i + 1} = Add(v{i}, v0)" for i in range(300))
     assert check(parse(f"g (float[9] v0) => (float[9] v300) {{ {steps} }}")) == ["Elementwise"] * 3
+
+
+def selections(count, chains, interleave):
+    """`count` comparisons, each of which decides one Where in every chain."""
+    groups = [[f"c{i} = Less(x, k{i})" for i in range(count)]]
+    for y in chains:
+        previous = [f"first_{y}", *(f"{y}{i}" for i in range(count - 1))]
+        groups.append([f"{y}{i} = Where(c{i}, k{i}, {v})" for i, v in enumerate(previous)])
+    lines = [
+        line for group in (zip(*groups, strict=True) if interleave else groups) for line in group
+    ]
+    constants = ", ".join(f"float k{i} = {{{2 - 4 * i / count}}}" for i in range(count))
+    outputs = ", ".join(f"float[99] {y}{count - 1}" for y in chains)
+    inputs = ", ".join(f"float[99] first_{y}" for y in chains)
+    return parse(f"g (float[99] x, {inputs}) => ({outputs}) <{constants}> {{ {' '.join(lines)} }}")
+
+
+@pytest.mark.parametrize("interleave", [False, True])
+@pytest.mark.parametrize(("count", "chains", "nodes"), [(500, "y", 12), (100, "yz", 4)])
+def test_comparisons_fuse_with_their_wheres_in_any_order(count, chains, nodes, interleave):
+    assert check(selections(count, chains, interleave)) == ["Elementwise"] * nodes
+
+
+def test_a_sum_fuses_although_all_its_terms_come_first():
+    terms = " ".join(f"t{i} = Mul(x, t{i - 1})" if i % 2 else f"t{i} = Neg(x)" for i in range(200))
+    sums = " ".join(f"s{i + 1} = Add(s{i}, t{2 * i + 1})" for i in range(100))
+    model = parse(f"g (float[9] x, float[9] s0) => (float[9] s100) {{ {terms} {sums} }}")
+    assert check(model) == ["Elementwise"] * 3
 
 
 def test_nodes_may_come_in_any_order():

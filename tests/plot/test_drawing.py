@@ -46,6 +46,14 @@ class Layout:
         return [step["text"] for step in drawn.get("_ldraw_", []) if step["op"] == "T"]
 
 
+def test_types_are_inferred_through_our_operators():
+    text = """<ir_version: 8, opset_import: ["": 18, "ai.ortboost": 1]> g (float[3] x) => (y) {
+        a = ai.ortboost.AddMul(x, x, x)  y = Softmax(a) }"""
+    layout = Layout(draw_model(onnx.parser.parse_model(text)))
+    assert [caption for *_, caption in layout.arrows] == ["(3 times)", "float32", ""]
+    assert layout.find("y")[0]["lines"] == ["y", "float32"]
+
+
 def test_operators_constants_and_inferred_shapes():
     layout = Layout(draw_model(demo_mlp_model("")))
     assert layout.arrows == [

@@ -1,25 +1,24 @@
 """Reading and editing ONNX graphs in place.
 
 The tree passes work on protobuf itself, which hands a forest's lists of millions of numbers to
-NumPy in milliseconds. Converting them to another graph representation would cost more than
-ONNX Runtime's whole load.
+NumPy in milliseconds. Converting them to onnx-ir, as `conversion` does for the fusions, would cost
+more than ONNX Runtime's whole load.
 """
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import onnx
-import onnx.inliner
 from numpy.typing import NDArray
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ortboost._errors import OrtboostError
+from ortboost._onnx import opsets
 
 ML_DOMAIN = "ai.onnx.ml"
-# Starts the names that `Editor.adopt` replaces, which must be unlike any in a model.
-DRAFT = "\0"
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 
 
@@ -51,6 +50,11 @@ def nodes_in(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
             yield from nodes_in(subgraph.node)
 
 
+def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
+    """Yield the nodes of a model's graph and functions, and those of their subgraphs."""
+    return nodes_in(node for body in (model.graph, *model.functions) for node in body.node)
+
+
 def is_standard(node: NodeProto, *op_types: str) -> bool:
     return node.op_type in op_types and node.domain in (*_DEFAULT_DOMAINS, ML_DOMAIN)
 
@@ -62,6 +66,11 @@ def describe(node: NodeProto) -> str:
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def producers(nodes: Iterable[NodeProto]) -> dict[str, NodeProto]:
+    """Map each value that one of these nodes makes to that node."""
+    return {name: node for node in nodes for name in node.output if name}
 
 
 def consumers(graph: GraphProto) -> dict[str, list[NodeProto]]:
@@ -141,66 +150,6 @@ def sort_nodes(graph: GraphProto) -> None:
     graph.node.sort(key=lambda node: places[tuple(node.output)])
 
 
-def inline_functions(model: ModelProto, is_chosen: Callable[[FunctionProto], bool]) -> None:
-    chosen = [function for function in model.functions if is_chosen(function)]
-    for function in model.functions if chosen else ():
-        _share_opsets(model, function)
-    pending = {(function.domain, function.name) for function in chosen}
-    while pending:
-        functions = [f for f in model.functions if (f.domain, f.name) in pending]
-        names = pending
-        if any(function.attribute_proto for function in functions):
-            # Callers go first, since they decide which attributes a call lacks.
-            called = {(n.domain, n.op_type) for f in functions for n in nodes_in(f.node)}
-            names = pending - called or pending
-            _pass_defaults(model, [f for f in functions if (f.domain, f.name) in names])
-        model.CopyFrom(onnx.inliner.inline_selected_functions(model, sorted(names)))
-        pending = pending - names
-
-
-def _share_opsets(model: ModelProto, function: FunctionProto) -> None:
-    """ONNX's inliner wants one version of a domain in the model and in all of its functions."""
-    for entry in function.opset_import:
-        if not (version := opset(model, entry.domain)):
-            model.opset_import.append(entry)
-        elif version != entry.version:
-            for node in (n for n in nodes_in(function.node) if n.domain == entry.domain):
-                if _revision(node, version) != _revision(node, entry.version):
-                    raise OrtboostError(
-                        f"cannot inline the model's functions: {function.name!r} has "
-                        f"{node.op_type} of opset {entry.version}, which differs in the model's "
-                        f"opset {version}"
-                    )
-            entry.version = version
-
-
-def _revision(node: NodeProto, version: int) -> int | None:
-    key = node.op_type, version, node.domain
-    return onnx.defs.get_schema(*key).since_version if onnx.defs.has(*key) else None
-
-
-def _pass_defaults(model: ModelProto, functions: Iterable[FunctionProto]) -> None:
-    """Write default attributes into the calls, because ONNX's inliner drops them."""
-    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in functions}
-    for node in nodes_in(n for body in (model.graph, *model.functions) for n in body.node):
-        given = {attribute.name for attribute in node.attribute}
-        offered = defaults.get((node.domain, node.op_type, node.overload), ())
-        node.attribute.extend(default for default in offered if default.name not in given)
-
-
-def inline_functions_with(model: ModelProto, is_wanted: Callable[[NodeProto], bool]) -> None:
-    """Inline the functions that hold such a node, or call one that does."""
-    chosen: set[tuple[str, str]] = set()
-    while more := {
-        (function.domain, function.name)
-        for function in model.functions
-        if (function.domain, function.name) not in chosen
-        and any(is_wanted(n) or (n.domain, n.op_type) in chosen for n in nodes_in(function.node))
-    }:
-        chosen |= more
-    inline_functions(model, lambda function: (function.domain, function.name) in chosen)
-
-
 def remove_unused(graph: GraphProto, names: Iterable[str]) -> None:
     """Remove what makes these values if nothing reads them, and what only that needed in turn."""
     uses: dict[str, int] = defaultdict(int)
@@ -227,6 +176,7 @@ class Editor:
 
     def __init__(self, model: ModelProto) -> None:
         self.model = model
+        self._has_tried_raising_opset = False
         self._taken = {
             name
             for graph in graphs_in(model.graph)
@@ -237,6 +187,7 @@ class Editor:
         }
 
     def fresh(self, stem: str) -> str:
+        """Return a name that no value has, and reserve it."""
         name = stem
         while name in self._taken:
             name += "_"
@@ -259,29 +210,24 @@ class Editor:
         self, op_type: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: Any
     ) -> NodeProto:
         """Make a standard node. Callers keep to forms that mean the same from opset 7 on."""
-        if opset(self.model, "") < 7 and self._can_raise_default_opset():
-            for entry in [e for e in self.model.opset_import if e.domain in _DEFAULT_DOMAINS]:
-                self.model.opset_import.remove(entry)
-            self.import_domain("", 9)
-        return helper.make_node(op_type, inputs, outputs, **attributes)
-
-    def adopt(self, nodes: list[NodeProto], result: str) -> list[NodeProto]:
-        """Name the values of new nodes: `DRAFT` is the result, and the rest start with it."""
-        drafts = (name for node in nodes for name in node.output if name.startswith(DRAFT))
-        names = {name: self.fresh(name.replace(DRAFT, result)) for name in drafts if name != DRAFT}
-        names[DRAFT] = result
-        for node in nodes:
-            node.input[:] = [names.get(name, name) for name in node.input]
-            node.output[:] = [names.get(name, name) for name in node.output]
-            if node.name.startswith(DRAFT):
-                node.ClearField("name")
-        return nodes
+        node = helper.make_node(op_type, inputs, outputs, **attributes)
+        if opset(self.model, "") < opsets.FIRST_SUPPORTED and not self._has_tried_raising_opset:
+            self._has_tried_raising_opset = True
+            self._raise_opset()
+        opsets.require_usable(node, opset(self.model, ""))
+        return node
 
     def import_domain(self, domain: str, version: int) -> None:
         if not opset(self.model, domain):
             self.model.opset_import.append(helper.make_opsetid(domain, version))
 
-    def _can_raise_default_opset(self) -> bool:
-        # Exporters declare opset 1, or none, for graphs with next to no standard node.
-        nodes = (n for n in nodes_in(self.model.graph.node) if n.domain in _DEFAULT_DOMAINS)
-        return all(node.op_type in ("Identity", "Cast", "Gather") for node in nodes)
+    def _raise_opset(self) -> None:
+        """Exporters declare opset 1, or none, for graphs with next to no standard node."""
+        standard = [node for node in all_nodes(self.model) if node.domain in _DEFAULT_DOMAINS]
+        add_constant = partial(self.constant, self.model.graph)
+        if opsets.upgrade(standard, opset(self.model, ""), add_constant):
+            self.import_domain("", opsets.RAISED)
+            for owner in (self.model, *self.model.functions):
+                for entry in owner.opset_import:
+                    if entry.domain in _DEFAULT_DOMAINS:
+                        entry.version = max(entry.version, opsets.RAISED)

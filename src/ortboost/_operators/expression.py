@@ -217,6 +217,7 @@ class ExpressionBuilder:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self._positions: dict[Step, int] = {}
 
     def input(self, element_type: int = TensorProto.FLOAT) -> int:
         """Read the node's next input."""
@@ -230,9 +231,10 @@ class ExpressionBuilder:
     def apply(self, op: str, *arguments: int) -> int:
         """Add a step, unless the same one is there already."""
         step = Step(op, arguments)
-        if step not in self.steps:
+        if step not in self._positions:
+            self._positions[step] = len(self.steps)
             self.steps.append(step)
-        return self.steps.index(step)
+        return self._positions[step]
 
     def build(self, *outputs: int, output_type: int = TensorProto.FLOAT) -> Expression:
         return Expression(tuple(self.steps), outputs, output_type)

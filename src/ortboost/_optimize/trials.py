@@ -11,8 +11,8 @@ from ortboost._errors import OrtboostError
 from ortboost._inputs.samples import Samples
 from ortboost._onnx.model_files import load_model
 from ortboost._onnx.runtime import Runner
-from ortboost._passes.decisions import Decision, Outcome
-from ortboost._passes.fusion import FAMILIES, FusionDecision, fuse
+from ortboost._passes.decisions import Decision, FusionDecision, Outcome
+from ortboost._passes.fusion import fuse
 from ortboost._verify.comparison import Difference, compare
 from ortboost._verify.measure import time_runners
 
@@ -37,7 +37,7 @@ class Verdict:
 
 def find_fusions(model: ModelProto, provider: str) -> list[Decision]:
     """Return what all the families together would do to a model, which is not changed."""
-    return _with_families(model, provider, FAMILIES)[1]
+    return _with_families(model, provider, None)[1]
 
 
 def try_families(
@@ -69,7 +69,7 @@ def try_families(
 
 
 def _with_families(
-    model: ModelProto, provider: str, families: Collection[str]
+    model: ModelProto, provider: str, families: Collection[str] | None
 ) -> tuple[ModelProto, list[Decision]]:
     fused = load_model(model)
     return fused, fuse(fused, provider, families)

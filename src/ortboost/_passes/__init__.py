@@ -36,13 +36,13 @@ def apply(model: ModelProto, options: Options) -> list[Decision]:
 
 def revert(model: ModelProto) -> None:
     """Write our operators as standard ONNX."""
+    # Imported here, so that opening a tree model does not pay for the specs.
     from ortboost._operators.catalog import SPECS
-    from ortboost._passes.fusion.restore import restore_fused
+    from ortboost._passes.unfuse import restore_fused
 
     restore_trees(model)
     restore_fused(model)
     unused = {domain for spec in SPECS for domain in spec.domains}
-    for body in (model.graph, *model.functions):
-        unused -= {node.domain for node in graphs.nodes_in(body.node)}
+    unused -= {node.domain for node in graphs.all_nodes(model)}
     for entry in [entry for entry in model.opset_import if entry.domain in unused]:
         model.opset_import.remove(entry)

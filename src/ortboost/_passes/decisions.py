@@ -24,5 +24,12 @@ class Decision:
     """The reason for a node left alone; otherwise what the node held."""
 
 
+@dataclass(frozen=True)
+class FusionDecision(Decision):
+    family: str
+    computes_in: frozenset[int]
+    """The types of the replaced arithmetic, whose rounding may change."""
+
+
 def any_change(decisions: Iterable[Decision]) -> bool:
     return any(decision.outcome != Outcome.LEFT for decision in decisions)

@@ -3,6 +3,7 @@
 from onnx import ModelProto, NodeProto, helper
 
 from ortboost._onnx import graphs
+from ortboost._onnx.functions import inline_functions_with
 
 RANDOM_OPERATORS = frozenset(
     (
@@ -31,7 +32,7 @@ def _unseeded_nodes(model: ModelProto) -> list[NodeProto]:
 
 def add_seeds(model: ModelProto) -> list[str]:
     """Make every session draw the same numbers. Return the names of the nodes that did not."""
-    graphs.inline_functions_with(model, lambda node: node.op_type in RANDOM_OPERATORS)
+    inline_functions_with(model, lambda node: node.op_type in RANDOM_OPERATORS)
     nodes = _unseeded_nodes(model)
     for number, node in enumerate(nodes, 1):
         value = number if node.op_type == "Dropout" else float(number)

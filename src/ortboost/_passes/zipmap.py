@@ -10,12 +10,15 @@ from ortboost._passes.decisions import Decision, Outcome
 
 def _zipmaps(model: ModelProto) -> Iterator[tuple[ValueInfoProto, list[NodeProto]]]:
     """Yield each output that comes from a ZipMap, with the nodes from that ZipMap to it."""
-    producers = {name: node for node in model.graph.node for name in node.output}
-    consumers = graphs.consumers(model.graph)
+    producers, consumers = graphs.producers(model.graph.node), graphs.consumers(model.graph)
     for output in model.graph.output:
         chain: list[NodeProto] = []
         name = output.name
-        while (node := producers.pop(name, None)) and len(consumers[name]) == len(chain[:1]):
+        # A node is taken out of the map when it is reached, so that no two chains share one.
+        while node := producers.pop(name, None):
+            expected_readers = 1 if chain else 0  # No node reads the graph's output itself.
+            if len(consumers[name]) != expected_readers:
+                break
             chain.insert(0, node)
             if graphs.is_standard(node, "ZipMap"):
                 yield output, chain
@@ -38,7 +41,11 @@ def _score_type(output: ValueInfoProto) -> TypeProto.Tensor:
 
 
 def narrow_double_zipmaps(editor: graphs.Editor) -> list[str]:
-    """Feed float32, all that they take, to ZipMaps declared float64. Return what they read."""
+    """Cast to float32 the scores of each ZipMap that is declared float64, which none can take.
+
+    Returns:
+        The names of the scores that those ZipMaps read.
+    """
     sources, model = [], editor.model
     for output, chain in list(_zipmaps(model)):
         if _score_type(output).elem_type != TensorProto.DOUBLE:
@@ -61,7 +68,7 @@ def _declarations(
 
 
 def drop_zipmaps(model: ModelProto) -> list[Decision]:
-    """Make those outputs matrices, under the same names."""
+    """Make each output that comes from a ZipMap a matrix, under the same name."""
     decisions, keys, editor = [], zipmap_keys(model), graphs.Editor(model)
     for output, chain in list(_zipmaps(model)):
         zipmap, columns = chain[0], len(keys[output.name])

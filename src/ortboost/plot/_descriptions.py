@@ -7,6 +7,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
+from ortboost._passes.inference import is_made_up
 from ortboost._traces.labels import shorten
 
 _MAX_VALUES_SHOWN = 6
@@ -77,9 +78,8 @@ def _describe_array(element_type: int, dimensions: Sequence[object]) -> str:
 def _dimension(dimension: onnx.TensorShapeProto.Dimension) -> str:
     if dimension.HasField("dim_value"):
         return str(dimension.dim_value)
-    # Shape inference calls the dimensions that it cannot work out unk__0, unk__1, ...
     name = dimension.dim_param
-    return shorten(name, 16) if name and not name.startswith("unk__") else "?"
+    return shorten(name, 16) if name and not is_made_up(name) else "?"
 
 
 def _describe_scalar(value: object) -> str:

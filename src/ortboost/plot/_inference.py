@@ -1,6 +1,5 @@
 """Finding the types and shapes that a drawing shows."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,17 +7,14 @@ import onnx
 from google.protobuf.message import EncodeError
 from onnx import TensorProto, helper, version_converter
 
-from ortboost._onnx.graphs import constants, opset
+from ortboost._onnx.graphs import constants, graphs_in, opset
+from ortboost._onnx.model_files import load_model
+from ortboost._passes.inference import with_stand_ins
 from ortboost._passes.trees.nodes import string_labels
 from ortboost.plot._forests import forest_of
 
 Drawable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
 
-# ONNX infers nothing for these operators, which open most scikit-learn pipelines, and so nothing
-# after them. For the length of the inference, a standard operator with the same effect on types
-# takes the place of each.
-_TO_FLOAT = ("Cast", [helper.make_attribute("to", onnx.TensorProto.FLOAT)])
-_STAND_INS = {"Imputer": ("Identity", []), "Normalizer": _TO_FLOAT, "Scaler": _TO_FLOAT}
 # From this opset on, ONNX follows a shape that nodes compute into the Reshape that takes it.
 _FOLLOWS_COMPUTED_SHAPES = 14
 _FAILURES = (
@@ -41,36 +37,26 @@ def typed_graph(model: Drawable) -> onnx.GraphProto:
     if isinstance(model, onnx.GraphProto):
         model = helper.make_model(model)
     try:
-        return _infer(model).graph
+        return _infer(model)
     except _FAILURES:
         # An invalid model, or one past protobuf's 2 GB, is drawn with the types that it declares.
         return model.graph
 
 
-def _infer(model: onnx.ModelProto) -> onnx.ModelProto:
-    originals = {
-        position: node
-        for position, node in enumerate(model.graph.node)
-        if node.domain == "ai.onnx.ml" and node.op_type in _STAND_INS
-    }
-    forest_results = list(_forest_results(model.graph))
-    if originals or forest_results:
-        model = copy.deepcopy(model)
-        model.graph.value_info.extend(forest_results)
-        if not opset(model, ""):
-            model.opset_import.add(domain="", version=18)
-    for position, node in originals.items():
-        op_type, attributes = _STAND_INS[node.op_type]
-        model.graph.node[position].CopyFrom(
-            onnx.NodeProto(
-                op_type=op_type, input=node.input, output=node.output, attribute=attributes
-            )
-        )
-    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    _follow_computed_shapes(model)
-    for position, node in originals.items():
-        model.graph.node[position].CopyFrom(node)
-    return model
+def _infer(model: onnx.ModelProto) -> onnx.GraphProto:
+    """Infer with stand-in nodes, and declare what that finds in a copy with the real ones."""
+    typed = load_model(model)
+    typed.graph.value_info.extend(_forest_results(model.graph))
+    inferred = onnx.shape_inference.infer_shapes(with_stand_ins(typed), data_prop=True)
+    _follow_computed_shapes(inferred)
+    for graph, found in zip(graphs_in(typed.graph), graphs_in(inferred.graph), strict=True):
+        graph.ClearField("value_info")
+        graph.value_info.extend(found.value_info)
+        # Not strictly, since the stand-ins add a last input to the main graph.
+        values, results = (*graph.output, *graph.input), (*found.output, *found.input)
+        for value, result in zip(values, results, strict=False):
+            value.CopyFrom(result)
+    return typed.graph
 
 
 def _forest_results(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:

@@ -6,9 +6,9 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from ortboost._onnx import graphs
 from ortboost._passes.fusion.found import Fusion
-from ortboost._passes.fusion.inference import Shape, facts_of, infer, is_made_up
 from ortboost._passes.fusion.steps import CASTS
-from ortboost._passes.fusion.view import View
+from ortboost._passes.fusion.view import Input, View, output
+from ortboost._passes.inference import Shape, facts_of, infer, is_made_up
 
 
 def rounds_sooner(view: View, fusion: Fusion) -> bool:
@@ -18,41 +18,47 @@ def rounds_sooner(view: View, fusion: Fusion) -> bool:
     own. So a square that is averaged next overflows only if we write it out.
     """
 
-    def is_passed_on(name: str) -> bool:
-        is_computed = view.producer(name) and not view.is_constant(name)
-        return bool(view.type(name) == TensorProto.FLOAT16 and is_computed and view.readers(name))
+    def is_float16_between_nodes(value: Input) -> bool:
+        is_computed = view.producer(value) and not view.is_constant(value)
+        return bool(view.type(value) == TensorProto.FLOAT16 and is_computed and view.readers(value))
 
-    inside = set(fusion.replaced)
-    return (
-        any(map(is_passed_on, fusion.node.input))
-        or any(is_passed_on(n) and not inside >= {*view.readers(n)} for n in fusion.node.output)
-        or any(
-            (node.op in CASTS) != (reader.op in CASTS)
-            for node in inside
-            if is_passed_on(node.output)
-            for reader in view.readers(node.output)
-        )
+    inside = set(fusion.nodes)
+    takes_one = any(map(is_float16_between_nodes, fusion.inputs))
+    gives_one = any(
+        is_float16_between_nodes(value) and not inside.issuperset(view.readers(value))
+        for value in fusion.results
     )
+    casts_one = any(
+        (view.op(node) in CASTS) != (view.op(reader) in CASTS)
+        for node in inside
+        if is_float16_between_nodes(output(node))
+        for reader in view.readers(output(node))
+    )
+    return takes_one or gives_one or casts_one
 
 
 def flaw_in(model: ModelProto) -> str:
     """Name a fault that ONNX Runtime puts up with, but that leaves nothing proven."""
-    return next(_hidden_values(model.graph, set()), "") or next(_false_shapes(model), "")
+    return next(_hidden_values(model.graph, []), "") or next(_false_shapes(model), "")
 
 
-def _hidden_values(graph: GraphProto, outer: set[str]) -> Iterator[str]:
-    """Which of the two ONNX Runtime reads depends on what the other subgraphs read."""
+def _hidden_values(graph: GraphProto, outer_scopes: list[set[str]]) -> Iterator[str]:
+    """Find initializers that have the name of an outer value.
+
+    Which of the two ONNX Runtime reads depends on what the other subgraphs read.
+    """
     names = {tensor.name for tensor in graph.initializer}
-    for name in sorted(names & outer):
-        yield f"a subgraph's initializer has the name of the outer value {name!r}: rename it"
+    for name in sorted(names):
+        if any(name in scope for scope in outer_scopes):
+            yield f"a subgraph's initializer has the name of the outer value {name!r}: rename it"
     names.update((value.name for value in graph.input), *(node.output for node in graph.node))
     for inner in graphs.children(graph):
-        yield from _hidden_values(inner, outer | names)
+        yield from _hidden_values(inner, [*outer_scopes, names])
 
 
 def _false_shapes(model: ModelProto) -> Iterator[str]:
-    """Editing an input's size leaves these behind. A value that no node reads misleads none."""
-    read = graphs.consumers(model.graph)
+    """Find declared shapes that the inputs contradict, as editing an input's size leaves behind."""
+    read = graphs.consumers(model.graph)  # A value that no node reads misleads none.
     derived = infer(model, trusts_declarations=False)
     for graph, annotated in zip(*map(graphs.graphs_in, (model.graph, derived)), strict=True):
         facts = facts_of(annotated)

@@ -7,15 +7,18 @@ release: a node kept needlessly costs one pass, and a broken pattern can cost ma
 from collections.abc import Callable, Iterator
 from math import isclose, pi, sqrt
 
+from onnx_ir import Node
+
 from ortboost._passes.fusion.steps import is_translatable
-from ortboost._passes.fusion.view import Node, View
+from ortboost._passes.fusion.view import Input, View, attribute, other_input, output
 
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Clip")
 _GELU_SCALES = {"Erf": (sqrt(2), sqrt(0.5)), "Tanh": (sqrt(2 / pi),)}
 _LONGEST_GELU_ARGUMENT = 6
 _FARTHEST_TRANSPOSE = 24
-# On x86, images stay in a blocked layout from one Conv to the next, through these operators.
-_KEEP_BLOCKS = frozenset(
+# On x86, ONNX Runtime keeps images in a layout of its own from one Conv to the next, if only these
+# operators lie between them. Any other node makes it convert the image there and back.
+_KEEP_CONV_LAYOUT = frozenset(
     (
         *("Add", "Mul", "Sum", "Relu", "Sigmoid", "Tanh", "HardSigmoid", "Concat"),
         *("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"),
@@ -26,32 +29,36 @@ _KEEP_BLOCKS = frozenset(
 
 def patterns(view: View) -> Iterator[tuple[str, Node, list[Node]]]:
     """Yield the name of each pattern, the node at its centre, and the nodes around that."""
-    blocked: set[str] = set()
+    in_conv_layout: set[Input] = set()
     for node in view.nodes:
-        if node.op in _RULES:
-            name, rule = _RULES[node.op]
+        op = view.op(node)
+        if op in _RULES:
+            name, rule = _RULES[op]
             if nodes := rule(view, node):
                 yield name, node, nodes
                 if _is_image_conv(view, node):
-                    blocked.add(nodes[-1].output)
+                    in_conv_layout.add(output(nodes[-1]))
         if _is_image_conv(view, node):
-            blocked.add(node.output)
-        elif node.op in _KEEP_BLOCKS and node.output not in blocked:
-            operands = node.inputs if node.op in ("Add", "Mul", "Sum") else node.inputs[:1]
-            if blocked.issuperset(operands):
-                blocked.add(node.output)
+            in_conv_layout.add(output(node))
+        elif op in _KEEP_CONV_LAYOUT and output(node) not in in_conv_layout:
+            images = node.inputs if op in ("Add", "Mul", "Sum") else node.inputs[:1]
+            if in_conv_layout.issuperset(images):
+                in_conv_layout.add(output(node))
                 yield "Conv", node, [node]
 
 
 def _is_image_conv(view: View, node: Node) -> bool:
-    return node.op == "Conv" and view.rank(node.inputs[1]) == 4
+    return view.op(node) == "Conv" and view.rank(node.inputs[1]) == 4
 
 
 def _following(view: View, node: Node, *stages: tuple[str, ...]) -> list[Node]:
-    """The chain of only readers after a node. Each stage may be missing."""
+    """Follow a node's only reader, if it is one of a stage's operators, for stage after stage.
+
+    A stage that does not match is skipped.
+    """
     chain = [node]
     for ops in stages:
-        if reader := view.only_reader(chain[-1].output, *ops):
+        if reader := view.only_reader(output(chain[-1]), *ops):
             chain.append(reader)
     return chain[1:]
 
@@ -61,30 +68,33 @@ def _has_constant(view: View, node: Node) -> bool:
 
 
 def _has_number(view: View, node: Node, *numbers: float) -> bool:
+    """Whether an input is one of these numbers, as closely as a float16 would hold it."""
     found = (value for value in map(view.number, node.inputs) if value is not None)
     return any(isclose(value, number, rel_tol=2e-3) for value in found for number in numbers)
 
 
 def _is_scaling(view: View, node: Node) -> bool:
-    factors = node.inputs if node.op == "Mul" else node.inputs[1:]
-    return node.op in ("Mul", "Div") and any(view.number(name) is not None for name in factors)
+    factors = {"Mul": node.inputs, "Div": node.inputs[1:]}.get(view.op(node), ())
+    return any(view.number(factor) is not None for factor in factors)
 
 
-def _bias(view: View, name: str) -> list[Node]:
-    add = view.producer(name, "Add")
+def _bias(view: View, value: Input) -> list[Node]:
+    """Return the Add of a constant that makes this value, if there is one."""
+    add = view.producer(value, "Add")
     return [add] if add and _has_constant(view, add) else []
 
 
 def _after_conv(view: View, conv: Node) -> list[Node]:
     """Constants fold into the weights. Then come a residual and an activation."""
     chain = [conv]
-    while reader := view.only_reader(chain[-1].output, "Add", "Mul", "BatchNormalization"):
+    while reader := view.only_reader(output(chain[-1]), "Add", "Mul", "BatchNormalization"):
         if not _has_constant(view, reader):
             break
         chain.append(reader)
-    if residual := view.only_reader(chain[-1].output, "Add"):
+    if residual := view.only_reader(output(chain[-1]), "Add"):
         first, second = map(view.shape, residual.inputs)
-        if _is_image_conv(view, conv) or (first and None not in first and first == second):
+        has_equal_shapes = first and None not in first and first == second
+        if _is_image_conv(view, conv) or has_equal_shapes:
             chain.append(residual)
     return chain[1:] + _following(view, chain[-1], _ACTIVATIONS)
 
@@ -95,54 +105,66 @@ def _after_gemm(view: View, gemm: Node) -> list[Node]:
 
 def _around_matmul(view: View, product: Node) -> list[Node]:
     """Scales on either side, a bias and its activation, or the mask of an attention."""
-    before = (view.producer(name) for name in product.inputs if view.only_reader(name, "MatMul"))
-    nodes = [node for node in before if node and _is_scaling(view, node)]
+    sources = filter(None, map(view.producer, product.inputs))
+    nodes = [n for n in sources if _is_scaling(view, n) and view.only_reader(output(n), "MatMul")]
     last = product
-    if (scale := view.only_reader(last.output, "Mul", "Div")) and _is_scaling(view, scale):
-        nodes.append(last := scale)
-    if not (add := view.only_reader(last.output, "Add")):
+    if (scale := view.only_reader(output(product), "Mul", "Div")) and _is_scaling(view, scale):
+        nodes.append(scale)
+        last = scale
+    if not (add := view.only_reader(output(last), "Add")):
         return nodes
-    if view.only_reader(add.output, "Softmax"):
-        mask = view.producer(add.other(last.output), "Mul")
-        inverted = [view.producer(name, "Sub") for name in mask.inputs] if mask else []
-        return [*nodes, *filter(None, (add, mask, *inverted))]
+    if view.only_reader(output(add), "Softmax"):
+        return [*nodes, add, *_attention_mask(view, other_input(add, output(last)))]
     return [*nodes, add, *_following(view, add, _ACTIVATIONS)] if last is product else nodes
+
+
+def _attention_mask(view: View, value: Input) -> list[Node]:
+    """Return the nodes of `(1 - mask) * -10000`."""
+    if not (scaling := view.producer(value, "Mul")):
+        return []
+    return [scaling, *filter(None, (view.producer(factor, "Sub") for factor in scaling.inputs))]
 
 
 def _gelu(view: View, curve: Node) -> list[Node]:
     """`0.5 * x * (1 + Erf(...))`, or with Tanh, its factors in any order, after a bias."""
-    gate = view.only_reader(curve.output, "Add")
+    gate = view.only_reader(output(curve), "Add")
     if not gate or not _has_number(view, gate, 1):
         return []
-    products = _following(view, gate, ("Mul",), ("Mul",))
-    nodes, factors = [gate], []
-    for product in products:
-        factor = product.other(nodes[-1].output)
+    nodes, factors = [gate], list[Input]()
+    for product in _following(view, gate, ("Mul",), ("Mul",)):
+        factor = other_input(product, output(nodes[-1]))
         nodes.append(product)
         if (half := view.producer(factor, "Mul")) and _has_number(view, half, 0.5):
             nodes.append(half)
             factors += half.inputs
             break
         factors.append(factor)
-    variables = [name for name in factors if not view.is_constant(name)]
+    variables = [factor for factor in factors if not view.is_constant(factor)]
     if len(factors) != 2 or len(variables) != 1:
         return []
-
-    argument = [curve]
-    for node in argument:  # Grows as it is read, from the curve back to x.
-        if len(argument) > _LONGEST_GELU_ARGUMENT + 1:
-            return []
-        sources = (name for name in node.inputs if name != variables[0])
-        producers = (view.producer(name) for name in sources if not view.is_constant(name))
-        argument += [producer for producer in producers if producer and producer not in argument]
-    if not any(_has_number(view, node, *_GELU_SCALES[curve.op]) for node in argument):
+    (x,) = variables
+    argument = _nodes_back_to(view, curve, x)
+    if not any(_has_number(view, node, *_GELU_SCALES[curve.op_type]) for node in argument):
         return []
-    return [*nodes, *argument, *_bias(view, variables[0])]
+    return [*nodes, *argument, *_bias(view, x)]
 
 
-def _skip(view: View, name: str) -> list[Node]:
-    """The residual sum before a normalisation, with the bias of either term."""
-    add = view.producer(name, "Add")
+def _nodes_back_to(view: View, curve: Node, x: Input) -> list[Node]:
+    """Return the curve and the nodes that make its argument from x, or none if they are many."""
+    nodes = [curve]
+    for node in nodes:  # Grows as it is read.
+        for value in node.inputs:
+            source = view.producer(value)
+            if source and value is not x and not view.is_constant(value) and source not in nodes:
+                nodes.append(source)
+            if len(nodes) > _LONGEST_GELU_ARGUMENT + 1:
+                return []
+    return nodes
+
+
+def _residual_sum(view: View, value: Input) -> list[Node]:
+    """Return the Add before a normalisation, with the bias of either term."""
+    add = view.producer(value, "Add")
     return [add, *(node for term in add.inputs for node in _bias(view, term))] if add else []
 
 
@@ -151,34 +173,34 @@ def _layer_norm(view: View, square: Node) -> list[Node]:
     spread = _following(view, square, ("ReduceMean",), ("Add",), ("Sqrt",))
     if len(spread) < 3 or view.number(square.inputs[1]) != 2:
         return []
-    if not (division := view.only_reader(spread[-1].output, "Div", "Reciprocal")):
+    if not (division := view.only_reader(output(spread[-1]), "Div", "Reciprocal")):
         return []
-    is_inverse = division.op == "Reciprocal" or view.is_constant(division.inputs[0])
-    stages = [("Mul",)] * is_inverse + [("Cast",), ("Mul",), ("Add",)]
+    stages = [("Cast",), ("Mul",), ("Add",)]
+    if division.op_type == "Reciprocal" or view.is_constant(division.inputs[0]):
+        stages.insert(0, ("Mul",))  # It took the inverse of the spread, by which x is multiplied.
     nodes = [square, *spread, division, *_following(view, division, *stages)]
 
-    def uncast(name: str) -> str:
-        cast = view.producer(name, "Cast")
-        nodes.extend([cast] if cast else [])
-        return cast.inputs[0] if cast else name
-
-    x = uncast(square.inputs[0])
+    casts, x = _before_cast(view, square.inputs[0])
+    nodes += casts
     centring = view.producer(x, "Sub")
     if centring and view.producer(centring.inputs[1], "ReduceMean"):
-        nodes += view.readers(centring.inputs[1])
-        x = uncast(centring.inputs[0])
-        nodes += _skip(view, x)
+        casts, x = _before_cast(view, centring.inputs[0])
+        nodes += [*view.readers(centring.inputs[1]), *casts, *_residual_sum(view, x)]
     return nodes
+
+
+def _before_cast(view: View, value: Input) -> tuple[list[Node], Input]:
+    """Return the Cast that makes a value and its input, or else no node and the value itself."""
+    cast = view.producer(value, "Cast")
+    return ([cast], cast.inputs[0]) if cast else ([], value)
 
 
 def _quantised(view: View, quantise: Node) -> list[Node]:
     """An operator between DequantizeLinear and QuantizeLinear, and a clamp before the latter."""
-    nodes = []
-    node = view.producer(quantise.inputs[0])
-    if node and node.op in ("Relu", "Clip"):
-        nodes.append(node)
-        node = view.producer(node.inputs[0])
-    if node and any(view.producer(name, "DequantizeLinear") for name in node.inputs):
+    clamp = view.producer(quantise.inputs[0], "Relu", "Clip")
+    nodes = [clamp] if clamp else []
+    node = view.producer((clamp or quantise).inputs[0])
+    if node and any(view.producer(value, "DequantizeLinear") for value in node.inputs):
         nodes.append(node)
     return nodes
 
@@ -186,8 +208,8 @@ def _quantised(view: View, quantise: Node) -> list[Node]:
 def _rescaling(view: View, product: Node) -> list[Node]:
     """What brings an integer product back to floats: the two scales, and a bias."""
     chain = _following(view, product, ("Cast",), ("Mul",), ("Add",))
-    scales = (view.producer(name, "Mul") for n in chain if n.op == "Mul" for name in n.inputs)
-    return [*chain, *filter(None, scales)]
+    factors = (value for node in chain if node.op_type == "Mul" for value in node.inputs)
+    return [*chain, *filter(None, (view.producer(factor, "Mul") for factor in factors))]
 
 
 def _crossed_by_transpose(view: View, transpose: Node) -> list[Node]:
@@ -195,33 +217,37 @@ def _crossed_by_transpose(view: View, transpose: Node) -> list[Node]:
 
     Stopping it halfway would cost a copy, or change the order in which the reduction sums.
     """
-    is_reduced = any(node.op.startswith("Reduce") for node in view.readers(transpose.output))
-    reached, ends = [transpose], set()
+    is_reduced = any(view.op(node).startswith("Reduce") for node in view.readers(output(transpose)))
+    # Forwards: find where it could end up.
+    reached, destinations = [transpose], set()
     for node in reached:  # Grows as it is read.
-        for reader in view.readers(node.output):
-            sums = is_reduced and reader.op.startswith("Reduce")
-            if sums or (reader.op == "Transpose" and _cancel(transpose, reader)):
-                ends.add(reader)
-            is_new = reader not in reached and len(reached) < _FARTHEST_TRANSPOSE
+        for reader in view.readers(output(node)):
+            sums = is_reduced and view.op(reader).startswith("Reduce")
+            if sums or (view.op(reader) == "Transpose" and _cancel(transpose, reader)):
+                destinations.add(reader)
+            is_new = len(reached) < _FARTHEST_TRANSPOSE and reader not in reached
             if is_new and (sums or is_translatable(view, reader)):
                 reached.append(reader)
+    # Backwards: keep the nodes that are on the way there.
     crossed = []
-    for node in sorted(reached[1:], key=lambda node: -node.index):
-        if not ends.isdisjoint(view.readers(node.output)):
-            ends.add(node)
+    for node in sorted(reached[1:], key=view.position, reverse=True):
+        if not destinations.isdisjoint(view.readers(output(node))):
+            destinations.add(node)
             crossed.append(node)
     # It moves on from a value only if all that value's readers could be crossed too.
     sources = [transpose, *crossed] if is_reduced else []
-    return crossed + [reader for node in sources for reader in view.readers(node.output)]
+    return crossed + [reader for node in sources for reader in view.readers(output(node))]
 
 
 def _cancel(first: Node, second: Node) -> bool:
-    there, back = first.attribute("perm"), second.attribute("perm")
+    """Whether the second Transpose undoes the first. One without `perm` reverses the axes."""
+    there, back = attribute(first, "perm"), attribute(second, "perm")
     if not there or not back:
         return not there and not back
     return bool(back == sorted(range(len(there)), key=there.__getitem__))
 
 
+# By the operator at a pattern's centre: its name in the report, and the rule that finds the rest.
 _RULES: dict[str, tuple[str, Callable[[View, Node], list[Node]]]] = {
     "Conv": ("Conv", _after_conv),
     "Gemm": ("Gemm", _after_gemm),
@@ -230,7 +256,7 @@ _RULES: dict[str, tuple[str, Callable[[View, Node], list[Node]]]] = {
     "Tanh": ("Gelu", _gelu),
     "Gelu": ("Gelu", lambda view, node: _bias(view, node.inputs[0])),
     "Pow": ("LayerNorm", _layer_norm),
-    "LayerNormalization": ("LayerNorm", lambda view, node: _skip(view, node.inputs[0])),
+    "LayerNormalization": ("LayerNorm", lambda view, node: _residual_sum(view, node.inputs[0])),
     "Transpose": ("Transpose", _crossed_by_transpose),
     "QuantizeLinear": ("QuantizeLinear", _quantised),
     "MatMulInteger": ("MatMulInteger", _rescaling),

@@ -1,17 +1,22 @@
-"""Matrices with one value below the diagonal, one on it and one above it, such as causal masks."""
+"""Matrices with one value below the diagonal, one on it and one above it, such as causal masks.
+
+Exporters write one as Trilu of a filled matrix, or as `Where(row < column, a, b)` on two Ranges.
+"""
 
 import operator
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+import onnx_ir as ir
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
+from onnx_ir.tape import Tape
 
-from ortboost._onnx.graphs import DRAFT
-from ortboost._operators.graph import Graph
 from ortboost._operators.spec import FLOATS
-from ortboost._passes.fusion.found import Fusion, replacing
-from ortboost._passes.fusion.view import Node, View
+from ortboost._passes.fusion.found import Fusion
+from ortboost._passes.fusion.view import Input, View, attribute, optional_input, output
 
 _COMPARISONS = {
     "Equal": operator.eq,
@@ -20,73 +25,87 @@ _COMPARISONS = {
     "Greater": operator.gt,
     "GreaterOrEqual": operator.ge,
 }
-# A row and a column below the diagonal, on it and above it.
+# A (row, column) below the diagonal, one on it and one above it.
 _PLACES = ((1, 0), (0, 0), (0, 1))
+_ROW_AXIS, _COLUMN_AXIS = 0, 1
 
 
 class _Grid(NamedTuple):
-    """The Ranges that number a matrix's rows and columns."""
+    """The outputs of the Ranges that number a matrix's rows and columns."""
 
-    rows: str
-    columns: str
+    rows: Input
+    columns: Input
+
+
+class _Numbering(NamedTuple):
+    """A Range's output, laid along one axis of a matrix."""
+
+    axis: int
+    numbers: Input
 
 
 def find(view: View) -> Iterator[Fusion]:
-    inner: set[str] = set()
-    for node in reversed(view.nodes):
-        if view.type(node.output) not in FLOATS or view.is_constant(node.output):
+    absorbed: set[Input] = set()
+    # Backwards, so that of two nested Wheres the outer one is found first.
+    for node in reversed(list(view.nodes_of("Trilu", "Where"))):
+        if view.type(output(node)) not in FLOATS or output(node) in absorbed:
             continue
-        if node.op == "Trilu" and (fusion := _from_trilu(view, node)):
-            yield fusion
-        elif (
-            node.op == "Where" and node.output not in inner and (fusion := _from_where(view, node))
-        ):
-            inner.update(name for name in node.inputs if view.only_reader(name, "Where"))
+        if fusion := (_from_trilu if node.op_type == "Trilu" else _from_where)(view, node):
+            absorbed.update(value for value in node.inputs if view.only_reader(value, "Where"))
             yield fusion
 
 
-def _from_trilu(view: View, node: Node) -> Fusion | None:
+def _from_trilu(view: View, node: ir.Node) -> Fusion | None:
     fill = view.producer(node.inputs[0], "ConstantOfShape")
-    if not fill or view.shape(fill.inputs[0]) != (2,) or not (value := fill.attribute("value")):
+    if not fill or view.shape(fill.inputs[0]) != (2,) or "value" not in fill.attributes:
         return None
-    offset = view.number(node.inputs[1]) if any(node.inputs[1:]) else 0
-    upper = node.attribute("upper", 1) != 0
-    if offset not in (0, 1 if upper else -1):
+    offset = view.number(given) if (given := optional_input(node, 1)) else 0
+    keeps_upper = attribute(node, "upper", 1) != 0
+    if offset not in (0, 1 if keeps_upper else -1):
         return None
-    array = numpy_helper.to_array(value).reshape(())
-    values = np.where([not upper, offset == 0, upper], array, np.zeros_like(array))
-    graph = Graph(DRAFT, view.opset)
-    inputs = [fill.inputs[0], graph.constant(values, array.dtype.type)]
-    return replacing(node, "TriMatrix", inputs, "ConstantOfShape and Trilu", graph.nodes)
+    filler = attribute(fill, "value").numpy().reshape(())
+    values = np.where([not keeps_upper, offset == 0, keeps_upper], filler, np.zeros_like(filler))
+    detail = "ConstantOfShape and Trilu"
+    return Fusion(
+        [node], "TriMatrix", fill.inputs, detail, prepare=lambda tape: [_constant(tape, values)]
+    )
 
 
-def _from_where(view: View, node: Node) -> Fusion | None:
+def _from_where(view: View, node: ir.Node) -> Fusion | None:
     if not (found := _choices(view, node, depth=2)):
         return None
-    grid, names = found
-    graph = Graph(DRAFT, view.opset)
-    shape = graph.add("Concat", *(graph.add("Shape", numbers) for numbers in grid), axis=0)
-    numbers = [view.number(name) if view.is_constant(name) else None for name in names]
-    if None in numbers:
-        one = graph.constant([1], np.int64)
-        values = graph.add("Concat", *(graph.add("Reshape", name, one) for name in names), axis=0)
-    else:
-        dtype = helper.tensor_dtype_to_np_dtype(view.type(node.output))
-        values = graph.constant(numbers, dtype.type)
-    detail = "Where on row and column numbers"
-    return replacing(node, "TriMatrix", [shape, values], detail, graph.nodes)
+    prepare = partial(_shape_and_values, view, view.type(output(node)), *found)
+    return Fusion([node], "TriMatrix", [], "Where on row and column numbers", prepare=prepare)
 
 
-def _choices(view: View, where: Node, depth: int) -> tuple[_Grid, list[str]] | None:
-    """The single values that nested Wheres choose at each of the three places."""
+def _shape_and_values(
+    view: View, element_type: int, grid: _Grid, choices: Sequence[Input], tape: Tape
+) -> list[ir.Value]:
+    """Record the nodes that make TriMatrix's two inputs."""
+    shape = tape.op("Concat", [tape.op("Shape", [numbers]) for numbers in grid], {"axis": 0})
+    numbers = [view.number(value) if view.is_constant(value) else None for value in choices]
+    if None not in numbers:
+        dtype = helper.tensor_dtype_to_np_dtype(element_type)
+        return [shape, _constant(tape, np.array(numbers, dtype))]
+    one = _constant(tape, np.array([1], np.int64))
+    vectors = [tape.op("Reshape", [value, one]) for value in choices]
+    return [shape, tape.op("Concat", vectors, {"axis": 0})]
+
+
+def _constant(tape: Tape, array: NDArray[Any]) -> ir.Value:
+    return tape.op("Constant", [], {"value": ir.tensor(array)})
+
+
+def _choices(view: View, where: ir.Node, depth: int) -> tuple[_Grid, list[Input]] | None:
+    """Return the single values that up to `depth` nested Wheres choose at the three places."""
     if not (condition := _condition(view, where.inputs[0])):
         return None
     grid, truths = condition
     branches = []
-    for name in where.inputs[1:]:
-        inner = view.producer(name, "Where") if depth > 1 else None
-        if view.shape(name) in ((), (1,), (1, 1)):
-            branches.append([name] * len(_PLACES))
+    for value in where.inputs[1:]:
+        inner = view.producer(value, "Where") if depth > 1 else None
+        if view.shape(value) in ((), (1,), (1, 1)):
+            branches.append([value] * len(_PLACES))
         elif inner and (found := _choices(view, inner, depth - 1)) and found[0] == grid:
             branches.append(found[1])
         else:
@@ -94,30 +113,33 @@ def _choices(view: View, where: Node, depth: int) -> tuple[_Grid, list[str]] | N
     return grid, [a if truth else b for truth, a, b in zip(truths, *branches, strict=True)]
 
 
-def _condition(view: View, name: str) -> tuple[_Grid, list[bool]] | None:
-    if not (test := view.producer(name, *_COMPARISONS)):
+def _condition(view: View, value: Input) -> tuple[_Grid, list[bool]] | None:
+    """If a value compares row and column numbers, return whether it holds at the three places."""
+    if not (test := view.producer(value, *_COMPARISONS)):
         return None
     left, right = (_numbering(view, operand) for operand in test.inputs)
-    if not left or not right or left[0] == right[0]:
+    if not left or not right or left.axis == right.axis:
         return None
-    truths = [_COMPARISONS[test.op](place[left[0]], place[right[0]]) for place in _PLACES]
-    return _Grid(*(numbers for _, numbers in sorted((left, right)))), truths
+    rows, columns = (left, right) if left.axis == _ROW_AXIS else (right, left)
+    compare = _COMPARISONS[test.op_type]
+    truths = [compare(place[left.axis], place[right.axis]) for place in _PLACES]
+    return _Grid(rows.numbers, columns.numbers), truths
 
 
-def _numbering(view: View, name: str) -> tuple[int, str] | None:
-    """The axis of a matrix along which a value counts 0, 1, 2..., and the Range behind it."""
-    axis = 1
-    if layout := view.producer(name, "Reshape", "Unsqueeze"):
-        name = layout.inputs[0]
-        match layout.op, layout.attribute("axes") or view.integers(layout.inputs[-1]):
+def _numbering(view: View, value: Input) -> _Numbering | None:
+    """Match a value that counts 0, 1, 2 and so on along one axis of a matrix."""
+    axis = _COLUMN_AXIS  # A vector is broadcast as a row, so it counts the columns.
+    if layout := view.producer(value, "Reshape", "Unsqueeze"):
+        value = layout.inputs[0]
+        match layout.op_type, attribute(layout, "axes") or view.integers(layout.inputs[-1]):
             case ("Reshape", [-1, 1]) | ("Unsqueeze", [1] | [-1]):
-                axis = 0
+                axis = _ROW_AXIS
             case ("Reshape", [1, -1]) | ("Unsqueeze", [0] | [-2]):
                 pass
             case _:
                 return None
-    numbers = view.producer(name, "Range")
-    if not numbers or view.type(name) not in (TensorProto.INT32, TensorProto.INT64):
+    counter = view.producer(value, "Range")
+    if not counter or view.type(value) not in (TensorProto.INT32, TensorProto.INT64):
         return None
-    start, _, step = map(view.number, numbers.inputs)
-    return (axis, name) if (start, step) == (0, 1) else None
+    start, _, step = map(view.number, counter.inputs)
+    return _Numbering(axis, value) if (start, step) == (0, 1) else None

@@ -1,34 +1,39 @@
-"""One graph as the fusions read it: who makes and reads each value, and what is proven of it."""
+"""One graph as the fusions read it: its nodes, and what is proven of their values."""
 
 import operator
-from collections import ChainMap, defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
-from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from ortboost._onnx import graphs
+from ortboost._onnx import conversion
 from ortboost._operators.expression import PRIMITIVES
 from ortboost._operators.spec import FLOATS
-from ortboost._passes.fusion.inference import Fact, Shape
+from ortboost._passes.inference import Fact, Shape
 from ortboost._passes.randomness import RANDOM_OPERATORS
 
-_SMALL = 16
-_SAME_TYPE = {name for name, p in PRIMITIVES.items() if p.result == "f" == p.arguments[0]} - {"Pow"}
-_SAME_NUMBER = frozenset(("Identity", "Reshape", "Squeeze", "Unsqueeze"))
-_ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
+Input = ir.Value | None
+"""A node's input. None is an optional one that is left out, of which nothing is known."""
+
+_LARGEST_READ_TENSOR = 16
+# The operators whose inputs and output all have one float type. Pow's exponent may have another.
+_ONE_TYPE = {name for name, p in PRIMITIVES.items() if p.result == "f" == p.arguments[0]} - {"Pow"}
+_KEEP_ELEMENTS = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
+_SIZE_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
     "Div": operator.floordiv,
 }
+# Below this, the arithmetic on two sizes cannot overflow an int32.
+_SIZE_LIMIT = 2**15
 
 
 class Origin(IntEnum):
@@ -39,168 +44,229 @@ class Origin(IntEnum):
     DATA = 2
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
-    index: int
-    op: str
-    """The operator's name, after its domain unless that is the default one."""
-    inputs: list[str]
-    output: str
-    """The first output."""
-    proto: NodeProto
+@dataclass(frozen=True)
+class Knowledge:
+    """What the views of one model share, so that a subgraph knows the outer values too."""
 
-    def attribute(self, name: str, default: Any = None) -> Any:
-        return graphs.attribute(self.proto, name, default)
+    opset: int
+    ir_version: int
+    facts: dict[ir.Value, Fact]
+    origins: dict[Input, Origin] = field(default_factory=dict)
+    elements: dict[Input, NDArray[Any]] = field(default_factory=dict)
+    """Those of the few short tensors whose elements are known. The shapes may be wrong."""
 
-    def other(self, name: str) -> str:
-        """The other one of two inputs."""
-        return self.inputs[self.inputs[0] == name]
+
+def output(node: ir.Node) -> ir.Value:
+    """Return a node's first output, which for most is the only one."""
+    return node.outputs[0]
+
+
+def optional_input(node: ir.Node, position: int) -> Input:
+    return node.inputs[position] if position < len(node.inputs) else None
+
+
+def other_input(node: ir.Node, value: Input) -> Input:
+    """Of a node's two inputs, return the one that is not `value`."""
+    first, second = node.inputs
+    return second if first is value else first
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    found = node.attributes.get(name)
+    if found is None:
+        return default
+    return list(found.value) if found.type == ir.AttributeType.INTS else found.value
 
 
 class View:
-    """A snapshot of a graph whose nodes are sorted. Editing the graph outdates it."""
+    """A snapshot of a sorted graph with no unused node. Editing the graph outdates it."""
 
-    def __init__(
-        self, model: ModelProto, graph: GraphProto, facts: Mapping[str, Fact], outer: "View | None"
-    ) -> None:
-        self.opset = graphs.opset(model, "")
-        self.nodes = [_node(index, proto, self.opset) for index, proto in enumerate(graph.node)]
-        self._outputs = {value.name for value in graph.output}
-        self._producers = {name: node for node in self.nodes for name in node.proto.output if name}
-        self._readers: dict[str, list[Node]] = defaultdict(list)
-
-        tensors = graphs.constants(graph)
-        if model.ir_version < 4:  # Initializers were listed as inputs, yet could not be fed.
-            tensors |= {tensor.name: tensor for tensor in graph.initializer}
-        self._facts: ChainMap[str, Fact] = ChainMap(dict(facts), outer._facts if outer else {})
-        self._arrays: dict[str, NDArray[Any]] = dict(outer._arrays) if outer else {}
-        self._origins: dict[str, Origin] = dict(outer._origins) if outer else {}
-        for value in graph.input:
-            self._arrays.pop(value.name, None)
-            self._origins.pop(value.name, None)
-        for name, tensor in tensors.items():
-            self._origins[name] = Origin.CONSTANT
-            is_text = tensor.data_type == TensorProto.STRING
-            is_at_hand = tensor.data_location != TensorProto.EXTERNAL
-            if prod(tensor.dims) <= _SMALL and is_at_hand and not is_text:
-                self._arrays[name] = numpy_helper.to_array(tensor)
+    def __init__(self, graph: ir.Graph, known: Knowledge) -> None:
+        self.graph, self.opset = graph, known.opset
+        self.nodes = list(graph)
+        self._known = known
+        self._positions = {node: position for position, node in enumerate(self.nodes)}
+        self._ops = {node: _op(node, known.opset) for node in self.nodes}
+        self._enclosing = {
+            inner: node for node in self.nodes for inner in conversion.with_inner_nodes(node)
+        }
+        self._readers: dict[ir.Value, list[ir.Node]] = {}
+        for value in graph.initializers.values():
+            # Before version 4 every initializer was listed as an input, yet could not be fed.
+            if not value.is_graph_input() or known.ir_version < 4:
+                self._learn(value, Origin.CONSTANT, _elements_of(value.const_value))
         for node in self.nodes:
-            self._learn(node)
+            origin = self._origin_of(node)
+            for value in node.outputs:
+                self._learn(value, origin, self._evaluate(node))
+            self._spread_type(node)
 
-    def type(self, name: str) -> int:
-        return self._facts.get(name, Fact()).type
+    def op(self, node: ir.Node) -> str:
+        """Return the name of a well-formed standard node's operator, and otherwise ""."""
+        return self._ops.get(node, "")
 
-    def shape(self, name: str) -> Shape | None:
-        return self._facts.get(name, Fact()).shape
+    def nodes_of(self, *ops: str) -> Iterator[ir.Node]:
+        """Yield the nodes with these operators, but not those that only compute a constant."""
+        return (n for n in self.nodes if self._ops[n] in ops and not self.is_constant(output(n)))
 
-    def rank(self, name: str) -> int | None:
-        return None if (shape := self.shape(name)) is None else len(shape)
+    def position(self, node: ir.Node) -> int:
+        return self._positions[node]
 
-    def origin(self, name: str) -> Origin:
-        return self._origins.get(name, Origin.DATA)
+    def type(self, value: Input) -> int:
+        return self._fact(value).type
 
-    def is_constant(self, name: str) -> bool:
-        return self.origin(name) == Origin.CONSTANT
+    def shape(self, value: Input) -> Shape | None:
+        return self._fact(value).shape
 
-    def integers(self, name: str) -> list[int] | None:
-        """The elements of a short tensor of indices, if they are known."""
-        array = self._arrays.get(name)
+    def rank(self, value: Input) -> int | None:
+        return None if (shape := self.shape(value)) is None else len(shape)
+
+    def origin(self, value: Input) -> Origin:
+        return self._known.origins.get(value, Origin.DATA)
+
+    def is_constant(self, value: Input) -> bool:
+        return self.origin(value) == Origin.CONSTANT
+
+    def integers(self, value: Input) -> list[int] | None:
+        """Return the elements of a short tensor of indices, if they are known."""
+        array = self._known.elements.get(value)
         return None if array is None or array.dtype.kind != "i" else array.ravel().tolist()
 
-    def number(self, name: str) -> float | None:
-        """The only element of a tensor of any rank, if it is known."""
-        array = self._arrays.get(name)
+    def number(self, value: Input) -> float | None:
+        """Return the only element of a tensor of any rank, if it is known."""
+        array = self._known.elements.get(value)
         return None if array is None or array.size != 1 else array.item()
 
-    def producer(self, name: str, *ops: str) -> Node | None:
-        """The node of this graph that makes a value, if it is one of `ops` or none is given."""
-        node = self._producers.get(name)
-        return node if node and (not ops or node.op in ops) else None
+    def producer(self, value: Input, *ops: str) -> ir.Node | None:
+        """Return the node of this graph that makes a value, if it is one of `ops`, or of any."""
+        node = value.producer() if value else None
+        return node if node in self._ops and (not ops or self._ops[node] in ops) else None
 
-    def readers(self, name: str) -> list[Node]:
-        """A node also reads what its subgraphs read."""
-        return self._readers.get(name, [])
+    def readers(self, value: Input) -> list[ir.Node]:
+        """Return the nodes that read a value. An If or a Loop reads what its subgraphs read."""
+        if value is None:
+            return []
+        if value not in self._readers:
+            readers = (self._enclosing.get(node, node) for node in value.consumers())
+            self._readers[value] = list(dict.fromkeys(readers))
+        return self._readers[value]
 
-    def is_output(self, name: str) -> bool:
-        return name in self._outputs
-
-    def only_reader(self, name: str, *ops: str) -> Node | None:
-        """The node that is a value's only use, if it is one of `ops`."""
-        readers = self.readers(name)
-        is_only = len(readers) == 1 and not self.is_output(name)
-        return readers[0] if is_only and readers[0].op in ops else None
-
-    def _learn(self, node: Node) -> None:
-        for name in graphs.names_read(node.proto):
-            self._readers[name].append(node)
-        self._origins.update(dict.fromkeys(node.proto.output, self._origin_of(node)))
-        if (array := self._evaluate(node)) is not None:
-            self._arrays[node.output] = array
-        # ONNX's inference stops at an operator that it does not know. Arithmetic starts it again.
-        if node.op in _SAME_TYPE and (known := {self.type(i) for i in node.inputs} & {*FLOATS}):
-            for name in filter(None, (*node.inputs, node.output)):
-                if not self.type(name):
-                    self._facts[name] = Fact(min(known))
-
-    def _origin_of(self, node: Node) -> Origin:
-        if node.op in ("Shape", "Size"):
-            shape = self.shape(node.inputs[0])
-            is_fixed = shape is not None and all(isinstance(size, int) for size in shape)
-            return Origin.CONSTANT if is_fixed else min(self.origin(node.inputs[0]), Origin.SHAPES)
-        if node.op in RANDOM_OPERATORS or "." in node.op or any(graphs.subgraphs(node.proto)):
-            return Origin.DATA
-        read = node.inputs[:1] if node.op == "CastLike" else node.inputs
-        return max((self.origin(name) for name in read if name), default=Origin.CONSTANT)
-
-    def _evaluate(self, node: Node) -> NDArray[Any] | None:
-        """Follow the ways in which exporters spell a number, such as `x.shape[-1] // 2`."""
-        if node.op == "Constant" and node.proto.attribute:
-            value = helper.get_attribute_value(attribute := node.proto.attribute[0])
-            if attribute.name.startswith(("value_int", "value_float")):
-                return np.array(value, np.int64 if "int" in attribute.name else np.float32)
-        if not node.inputs:
+    def only_reader(self, value: Input, *ops: str) -> ir.Node | None:
+        """Return the node that is a value's only use, if it is one of `ops`."""
+        if value is None or value.is_graph_output() or len(readers := self.readers(value)) != 1:
             return None
-        first = self._arrays.get(node.inputs[0])
-        if node.op in _SAME_NUMBER:
-            return first
-        if node.op in ("Cast", "CastLike") and first is not None:
-            to = self.type(node.output)
-            is_plain = to in FLOATS or (to == TensorProto.INT64 and first.dtype.kind == "i")
-            with np.errstate(over="ignore"):
-                return first.astype(helper.tensor_dtype_to_np_dtype(to)) if is_plain else None
-        if node.op in _ON_SIZES:
-            a, b = (self.integers(name) or [] for name in node.inputs)
-            if len(a) == len(b) == 1 and 0 <= a[0] < 2**15 and 0 < b[0] < 2**15:
-                return np.array(_ON_SIZES[node.op](a[0], b[0]))
-        sizes = self._sizes(node)
-        if node.op == "Gather" and (source := self.producer(node.inputs[0], "Shape")):
-            whole, indices = self._sizes(source), self.integers(node.inputs[1]) or []
-            sizes = tuple(whole[i] if -len(whole) <= i < len(whole) else None for i in indices)
-        return np.array(sizes) if sizes and all(isinstance(size, int) for size in sizes) else None
+        return readers[0] if self.op(readers[0]) in ops else None
 
-    def _sizes(self, node: Node) -> Shape:
-        shape = self.shape(node.inputs[0]) if node.op == "Shape" else None
-        return shape[node.attribute("start") : node.attribute("end")] if shape else ()
+    def _fact(self, value: Input) -> Fact:
+        return self._known.facts.get(value, _UNKNOWN) if value else _UNKNOWN
+
+    def _learn(self, value: ir.Value, origin: Origin, elements: NDArray[Any] | None) -> None:
+        self._known.origins[value] = origin
+        if elements is not None:
+            self._known.elements[value] = elements
+
+    def _spread_type(self, node: ir.Node) -> None:
+        """ONNX's inference stops at an operator that it does not know. Arithmetic restarts it."""
+        if self.op(node) in _ONE_TYPE and (types := set(map(self.type, node.inputs)) & {*FLOATS}):
+            for value in filter(None, (*node.inputs, output(node))):
+                if not self.type(value):
+                    self._known.facts[value] = Fact(min(types))
+
+    def _origin_of(self, node: ir.Node) -> Origin:
+        op = self.op(node)
+        if op in ("Shape", "Size"):
+            if _is_fixed(self.shape(node.inputs[0])):
+                return Origin.CONSTANT
+            return min(self.origin(node.inputs[0]), Origin.SHAPES)
+        if not op or op in RANDOM_OPERATORS or list(conversion.subgraphs(node)):
+            return Origin.DATA
+        read = node.inputs[:1] if op == "CastLike" else node.inputs
+        return max((self.origin(value) for value in read if value), default=Origin.CONSTANT)
+
+    def _evaluate(self, node: ir.Node) -> NDArray[Any] | None:
+        """Follow the ways in which exporters spell a number, such as `x.shape[-1] // 2`."""
+        op = self.op(node)
+        if op == "Constant":
+            return _elements_of_constant(node)
+        if op in _KEEP_ELEMENTS:
+            return self._known.elements.get(node.inputs[0])
+        if op in ("Cast", "CastLike"):
+            return _cast(self._known.elements.get(node.inputs[0]), self.type(output(node)))
+        if op in _SIZE_ARITHMETIC:
+            match [self.integers(value) for value in node.inputs]:
+                case [[a], [b]] if 0 <= a < _SIZE_LIMIT and 0 < b < _SIZE_LIMIT:
+                    return np.array(_SIZE_ARITHMETIC[op](a, b))
+        sizes = self._sizes_given_by(node)
+        return np.array(sizes) if sizes and _is_fixed(sizes) else None
+
+    def _sizes_given_by(self, node: ir.Node) -> Shape:
+        """Return the sizes that a Shape gives, or that a Gather picks from one."""
+        if self.op(node) == "Shape":
+            whole = self.shape(node.inputs[0]) or ()
+            return whole[attribute(node, "start") : attribute(node, "end")]
+        if self.op(node) == "Gather" and (source := self.producer(node.inputs[0], "Shape")):
+            whole, indices = self._sizes_given_by(source), self.integers(node.inputs[1]) or []
+            return tuple(whole[i] if -len(whole) <= i < len(whole) else None for i in indices)
+        return ()
 
 
-def _node(index: int, proto: NodeProto, opset: int) -> Node:
-    op = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
-    if not _is_well_formed(proto, _schema(op, opset)):
-        op = f"invalid.{op}"  # No fusion looks at it, and ONNX Runtime will say what is wrong.
-    return Node(index, op, list(proto.input), proto.output[0] if proto.output else "", proto)
+_UNKNOWN = Fact()
+
+
+def _is_fixed(shape: Shape | None) -> bool:
+    return shape is not None and all(isinstance(size, int) for size in shape)
+
+
+def _elements_of(tensor: ir.TensorProtocol | None) -> NDArray[Any] | None:
+    if tensor is None or isinstance(tensor, ir.ExternalTensor | ir.StringTensor):
+        return None
+    return tensor.numpy() if tensor.size <= _LARGEST_READ_TENSOR else None
+
+
+def _elements_of_constant(node: ir.Node) -> NDArray[Any] | None:
+    for found in node.attributes.values():
+        if found.type == ir.AttributeType.TENSOR:
+            return _elements_of(found.value)
+        if found.type in (ir.AttributeType.INT, ir.AttributeType.INTS):
+            return np.array(found.value, np.int64)
+        if found.type in (ir.AttributeType.FLOAT, ir.AttributeType.FLOATS):
+            return np.array(found.value, np.float32)
+    return None
+
+
+def _cast(array: NDArray[Any] | None, to: int) -> NDArray[Any] | None:
+    """Follow only the casts that NumPy is sure to do as ONNX Runtime does."""
+    if array is None or not (to in FLOATS or (to == TensorProto.INT64 and array.dtype.kind == "i")):
+        return None
+    with np.errstate(over="ignore"):
+        return array.astype(helper.tensor_dtype_to_np_dtype(to))
+
+
+class _Signature(NamedTuple):
+    input_counts: range
+    output_counts: range
+    required_attributes: list[str]
 
 
 @cache
-def _schema(op: str, opset: int) -> onnx.defs.OpSchema | None:
-    return onnx.defs.get_schema(op, opset) if onnx.defs.has(op, opset) else None
-
-
-def _is_well_formed(node: NodeProto, schema: onnx.defs.OpSchema | None) -> bool:
-    if schema is None:
-        return True
-    given = {attribute.name for attribute in node.attribute}
-    return (
-        schema.min_input <= len(node.input) <= schema.max_input
-        and schema.min_output <= len(node.output) <= schema.max_output
-        and all(name in given for name, a in schema.attributes.items() if a.required)
+def _signature(op_type: str, opset: int) -> _Signature | None:
+    if not onnx.defs.has(op_type, opset):
+        return None
+    schema = onnx.defs.get_schema(op_type, opset)
+    return _Signature(
+        range(schema.min_input, schema.max_input + 1),
+        range(schema.min_output, schema.max_output + 1),
+        [name for name, declared in schema.attributes.items() if declared.required],
     )
+
+
+def _op(node: ir.Node, opset: int) -> str:
+    """No fusion looks at a malformed node, and ONNX Runtime will say what is wrong with it."""
+    signature = None if node.domain else _signature(node.op_type, opset)
+    is_well_formed = (
+        signature is not None
+        and len(node.inputs) in signature.input_counts
+        and len(node.outputs) in signature.output_counts
+        and all(name in node.attributes for name in signature.required_attributes)
+    )
+    return node.op_type if is_well_formed else ""

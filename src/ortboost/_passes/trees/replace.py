@@ -14,6 +14,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, help
 
 from ortboost import _native
 from ortboost._onnx import graphs
+from ortboost._onnx.functions import inline_functions_with
 from ortboost._passes.decisions import Decision, Outcome
 from ortboost._passes.trees.nodes import (
     describe_size,
@@ -50,7 +51,7 @@ def make_reference(model: ModelProto, *, corrections: bool) -> None:
 
 def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Iterator[TreeDecision]:
     # A function can hold no initializer, and its trees may depend on the caller's attributes.
-    graphs.inline_functions_with(model, is_tree_node)
+    inline_functions_with(model, is_tree_node)
     has_trees = any(map(is_tree_node, graphs.nodes_in(model.graph.node)))
     editor = graphs.Editor(model)
     narrowed = narrow_double_zipmaps(editor) if has_trees else []

@@ -31,7 +31,7 @@ def restore_trees(model: ModelProto) -> None:
 
 def _element_types(model: ModelProto) -> dict[str, int]:
     # Imported here, so that opening a tree model does not pay for the fusions.
-    from ortboost._passes.fusion.inference import facts_of, infer
+    from ortboost._passes.inference import facts_of, infer
 
     inferred = graphs.graphs_in(infer(model))
     return {name: fact.type for graph in inferred for name, fact in facts_of(graph).items()}

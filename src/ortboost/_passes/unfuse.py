@@ -6,18 +6,21 @@ from onnx import GraphProto, ModelProto, NodeProto
 
 from ortboost._errors import OrtboostError
 from ortboost._onnx import graphs
+from ortboost._onnx.functions import inline_functions_with
 from ortboost._operators.catalog import find_spec
-from ortboost._passes.fusion.inference import Fact, expand, facts_of, infer
+from ortboost._passes.inference import Fact, expand, facts_of, infer
 
 _OPSET_IF_NONE = 18
 
 
 def restore_fused(model: ModelProto) -> None:
-    graphs.inline_functions_with(model, _is_fused)
+    inline_functions_with(model, _is_fused)
     if not any(map(_is_fused, graphs.nodes_in(model.graph.node))):
         return
-    for graph in graphs.graphs_in(model.graph):
-        graphs.sort_nodes(graph)
+    # Imported here, so that restoring a tree model does not pay for onnx-ir.
+    from ortboost._onnx.conversion import to_sorted_ir
+
+    to_sorted_ir(model)  # Inference needs the nodes in order.
     editor = graphs.Editor(model)
     editor.import_domain("", _OPSET_IF_NONE)
     _restore(editor, model.graph, infer(model), ChainMap())
