@@ -132,7 +132,7 @@ class _Compiler:
     def __init__(self, model: ModelProto, threads: int) -> None:
         graphs.sort_nodes(model.graph)
         self._model, self._constants = model, graphs.constants(model.graph)
-        self._producers = {name: node for node in model.graph.node for name in node.output}
+        self._producers = graphs.producers(model.graph.node)
         inputs = [value for value in model.graph.input if value.name not in self._constants]
         nodes = [node for node in model.graph.node if is_forest_node(node)]
         if not nodes:

@@ -50,7 +50,7 @@ _Marks = tuple[str, NDArray[np.int64], NDArray[np.float64]]
 
 class _Tracer:
     def __init__(self, model: ModelProto) -> None:
-        self._producers = {o: n for n in graphs.nodes_in(model.graph.node) for o in n.output}
+        self._producers = graphs.producers(graphs.nodes_in(model.graph.node))
         self._constants = graphs.constants(model.graph)
         shapes = {v.name: v.type.tensor_type.shape.dim for v in model.graph.input}
         self._widths: dict[str, int] = {

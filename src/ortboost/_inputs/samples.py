@@ -35,7 +35,7 @@ def model_inputs(model: ModelProto) -> list[Input]:
     defaults = {tensor.name for tensor in model.graph.initializer}
     values = [value for value in model.graph.input if value.name not in defaults]
     shapes = [_shape(value) for value in values]
-    nodes = graphs.nodes_in(n for body in (model.graph, *model.functions) for n in body.node)
+    nodes = graphs.all_nodes(model)
     has_trees = any(is_tree_node(node) or is_forest_node(node) for node in nodes)
     # Rows are along the free first axes, or else along those as long as the first matrix's.
     leading = [None if shape == () else shape[0] if shape else "" for shape in shapes]

@@ -75,7 +75,7 @@ def _flat(values: NDArray[Any]) -> NDArray[Any]:
 
 def _choices(graph: GraphProto, name: str) -> Classes:
     """Return the classes from which a value is picked, or none if it is not a label."""
-    producers = {output: node for node in graph.node for output in node.output}
+    producers = graphs.producers(graph.node)
     node = producers.pop(name, None)
     while node and graphs.is_standard(node, "Identity", "Cast", "Reshape"):
         node = producers.pop(name := node.input[0], None)

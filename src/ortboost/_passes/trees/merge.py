@@ -52,7 +52,7 @@ class _Merger:
         self._editor = editor
         self._graph = graph
         self._constants = graphs.constants(graph)
-        self._producers = {name: node for node in graph.node for name in node.output}
+        self._producers = graphs.producers(graph.node)
         self._values: dict[str, LeafValue] = {}
         # A merged forest must be restorable, and a leaf of ai.onnx.ml 5 has only one weight.
         self._has_wide_leaves = graphs.opset(editor.model, graphs.ML_DOMAIN) < 5
