@@ -5,8 +5,9 @@ from collections import Counter
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
-from builder.running import opsets_of, session
+from builder.running import opsets_of
 from onnx import helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
@@ -88,6 +89,13 @@ def is_close(actual, expected, case):
         return False
     actual, expected = actual.astype(np.complex128), expected.astype(np.complex128)
     return np.allclose(actual, expected, case.rtol, case.atol, equal_nan=True)
+
+
+def session(model):
+    """Without ortboost's operators, which no case uses, a session opens several times as fast."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 def first_runtime_to_agree(model, case):
