@@ -8,8 +8,11 @@ else()
   set(stub_root "\${CMAKE_INSTALL_PREFIX}")
 endif()
 
-install(CODE "
-  execute_process(
-    COMMAND \"${Python_EXECUTABLE}\" -B -m ortboost.builder._stubs \"${stub_root}/ortboost/builder\"
-    WORKING_DIRECTORY \"${PROJECT_SOURCE_DIR}/src\"
-    COMMAND_ERROR_IS_FATAL ANY)")
+foreach(front_end IN ITEMS algebra light)
+  install(CODE "
+    execute_process(
+      COMMAND \"${Python_EXECUTABLE}\" -B -m ortboost.builder.${front_end}._stub
+        \"${stub_root}/ortboost/builder/${front_end}\"
+      WORKING_DIRECTORY \"${PROJECT_SOURCE_DIR}/src\"
+      COMMAND_ERROR_IS_FATAL ANY)")
+endforeach()

@@ -53,7 +53,8 @@ def entries(name: str, value: Any) -> Iterator[str]:
     has_no_arguments = hasattr(value, "__members__") or name in _ONLY_RECEIVED
     yield f"### `{name if has_no_arguments else signature(name, value)}`\n"
     yield f"{markdown(inspect.cleandoc(value.__doc__))}\n"
-    members = vars(value).items() if inspect.isclass(value) else ()
+    classes = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("ortboost")]
+    members = {name: item for c in reversed(classes) for name, item in vars(c).items()}.items()
     methods = [
         f"- `{signature(member, method)}`: {method.__doc__.splitlines()[0]}"
         for member, method in members

@@ -141,6 +141,17 @@ def test_skipping_an_optional_input(skipped):
     assert_same(compute(OnnxClip("X", skipped, np.array(2, np.float32), **V)), X.clip(max=2))
 
 
+@pytest.mark.parametrize(
+    "sparse", [scipy.sparse.coo_matrix, scipy.sparse.csr_array, scipy.sparse.dok_matrix]
+)
+def test_a_sparse_example_input_gives_its_type_and_shape(sparse):
+    rows = X.astype(np.float64)
+    negation = algebra.OnnxNeg("X", op_version=18)
+    model = negation.to_onnx({"X": sparse(rows)})
+    assert model == negation.to_onnx({"X": rows})
+    assert_same(run(model, X=rows), -rows)
+
+
 def test_a_sparse_matrix_may_be_unordered_and_repeat_positions():
     matrix = scipy.sparse.coo_matrix((np.float32([1, 2, 3]), ([1, 0, 1], [2, 1, 2])), (2, 3))
     total = OnnxAdd("X", matrix, **V)

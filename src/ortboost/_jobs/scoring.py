@@ -13,7 +13,7 @@ from ortboost._errors import OrtboostError
 from ortboost._files import replacing, require_writable
 from ortboost._tables.sources import PARQUET_SUFFIXES, Selection, Source, naming
 from ortboost._tables.writers import csv_writer, parquet_writer
-from ortboost.batch._scorer import Scorer
+from ortboost.batch import Scorer
 
 Advance = Callable[[int], None]
 """Is told how many more rows are done."""

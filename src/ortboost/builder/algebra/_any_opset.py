@@ -8,7 +8,8 @@ import numpy as np
 from ortboost.builder._catalog import BY_NAME
 from ortboost.builder._values import Array
 from ortboost.builder.algebra._classes import operator_class
-from ortboost.builder.algebra._operator import OnnxOperator, Opset, version_of
+from ortboost.builder.algebra._node import Opset, version_of
+from ortboost.builder.algebra._operator import OnnxOperator
 
 Integers = Sequence[int] | Array | None
 Names = str | list[str] | None

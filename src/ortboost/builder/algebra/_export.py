@@ -12,15 +12,18 @@ from ortboost.builder._graph import Graph
 from ortboost.builder._inference import Inference
 from ortboost.builder._subgraphs import graphs_among, outer_names
 from ortboost.builder._values import Array, tensor_of
-from ortboost.builder.algebra._operator import Declarations, OnnxOperator, Opset, Output
+from ortboost.builder.algebra._node import Node, Opset, Output
 from ortboost.builder.algebra._opsets import choose_opsets
-from ortboost.builder.algebra._tensor_types import declared_type
+from ortboost.builder.algebra._tensor_types import TypeLike, declared_type
 
-# Where the interface departs from the oldest IR version that ONNX allows for a main opset.
+Declarations = Mapping[str, TypeLike] | Sequence[tuple[str, TypeLike]]
+
+# A model gets the oldest IR version that its opset allows. skl2onnx writes another for these
+# opsets, and code written for it may depend on that.
 _IR_VERSIONS = {8: 4, 23: 10, 24: 10, 25: 10}
 
 
-class _Alias(OnnxOperator):
+class _Alias(Node):
     """Gives a second name to a value. It is at opset 1, so that it lifts no model."""
 
     _operator = BY_NAME["Identity"]
@@ -45,34 +48,33 @@ class _Names:
 class Export:
     """The graph of some operators and of all that they depend on."""
 
-    def __init__(self, roots: Sequence[OnnxOperator], inputs: dict[str, TypeProto]) -> None:
+    def __init__(self, roots: Sequence[Node], inputs: dict[str, TypeProto]) -> None:
         self.graph = Graph(type(roots[0]).__name__, {})
         self.inputs = inputs
-        self.inference: Inference | None = None
         # The output names of each operator, in topological order.
-        self.results: dict[OnnxOperator, list[str]] = {}
+        self.results: dict[Node, list[str]] = {}
         self.consumed: set[str] = set()
         # Each name that is read and that nothing defines, with its first reader.
-        self.undefined: dict[str, OnnxOperator] = {}
+        self.undefined: dict[str, Node] = {}
         self._named: dict[str, Output] = {}
         self._given_names: dict[Output, str] = {}
-        self._used_counts: dict[OnnxOperator, int] = {}
+        self._used_counts: dict[Node, int] = {}
         self._constants: dict[bytes, str] = {}
         self._names_of_arrays: dict[int, str] = {}
-        self._survey(roots)
+        self._collect_given_names(roots)
         self._value_names = _Names([*inputs, *self._named])
         self._node_names = _Names()
         for root in roots:
             self._emit_with_ancestors(root)
 
-    def type_of(self, name: str) -> TypeProto | None:
-        return self.inference.type_of(name) if self.inference else None
+    def _collect_given_names(self, roots: Sequence[Node]) -> None:
+        """Find the names that the user chose, which generated ones must avoid.
 
-    def _survey(self, roots: Sequence[OnnxOperator]) -> None:
-        """Find the names that the user chose, which generated ones must avoid."""
+        The same walk notes the typed inputs, and how many outputs of each operator are used.
+        """
         pending, seen = list(roots), set(roots)
         contexts: list[tuple[str, Output]] = []
-        for operator in pending:
+        for operator in pending:  # Grows as it is read.
             for position, name in enumerate(operator.output_names or ()):
                 self._give_name(Output(operator, position), name)
             contexts += operator._context.items()
@@ -81,11 +83,11 @@ class Export:
                 if type(item) is Output:
                     parent, position = item
                     self._used_counts[parent] = max(self._used_counts.get(parent, 0), position + 1)
-                if isinstance(parent, OnnxOperator):
+                if isinstance(parent, Node):
                     if parent not in seen:
                         seen.add(parent)
                         pending.append(parent)
-                elif isinstance(item, OnnxOperator.UnscopedVariable) and item.type is not None:
+                elif isinstance(item, Node.UnscopedVariable) and item.type is not None:
                     self.inputs.setdefault(item.name, declared_type(item.name, item.type))
         for name, output in contexts:
             if self._given_names.get(output, name) == name:
@@ -104,7 +106,7 @@ class Export:
                 f"the output name {name!r} is already taken ({filename}:{line})"
             )
 
-    def _emit_with_ancestors(self, root: OnnxOperator) -> None:
+    def _emit_with_ancestors(self, root: Node) -> None:
         if root in self.results:
             return
         stack, unfinished = [root], {root: self._emit(root)}
@@ -119,7 +121,7 @@ class Export:
                 stack.append(parent)
                 unfinished[parent] = self._emit(parent)
 
-    def _emit(self, operator: OnnxOperator) -> Iterator[OnnxOperator]:
+    def _emit(self, operator: Node) -> Iterator[Node]:
         """Add the node, first yielding each operator that must be emitted before it."""
         schema = operator._schema
         prefix = operator._prefix or schema.name[:2]
@@ -128,13 +130,13 @@ class Export:
             yield self._named[name].operator
         inputs = []
         for item in operator.inputs:
-            if isinstance(item, OnnxOperator):
+            if isinstance(item, Node):
                 yield item
                 inputs.append(self.results[item][0])
             elif isinstance(item, Output):
                 yield item.operator
                 inputs.append(self.results[item.operator][item.position])
-            elif isinstance(item, OnnxOperator.ConstantVariable):
+            elif isinstance(item, Node.ConstantVariable):
                 inputs.append(self._constant(item.value, f"{prefix}_{schema.name}cst"))
             else:
                 yield from self._read(item.name, operator)
@@ -152,13 +154,13 @@ class Export:
         node.name = self._node_names.new(f"{prefix}_{schema.name}")
         self.results[operator] = outputs
 
-    def _read(self, name: str, reader: OnnxOperator) -> Iterator[OnnxOperator]:
+    def _read(self, name: str, reader: Node) -> Iterator[Node]:
         if name in self._named:
             yield self._named[name].operator
         elif name and name not in self.inputs:
             self.undefined.setdefault(name, reader)
 
-    def _output_names(self, operator: OnnxOperator, prefix: str) -> list[str]:
+    def _output_names(self, operator: Node, prefix: str) -> list[str]:
         formal_names = operator._schema.output_names
         names = []
         for position in range(operator._output_count or self._used_counts.get(operator, 1)):
@@ -181,10 +183,10 @@ class Export:
 
 
 def to_model(
-    root: OnnxOperator,
+    root: Node,
     inputs: Declarations,
     outputs: Declarations | None,
-    other_outputs: Sequence[OnnxOperator],
+    other_outputs: Sequence[Node],
     target_opset: Opset,
 ) -> ModelProto:
     others = [item.operator if isinstance(item, Output) else item for item in other_outputs]
@@ -199,23 +201,26 @@ def to_model(
     graph.inputs += [helper.make_value_info(*item) for item in export.inputs.items()]
     graph.given_types += export.inputs.items()
 
-    export.inference = graph.infer()
-    for fault in export.inference.faults:
+    inference = graph.infer()
+    for fault in inference.faults:
         if fault.mixes_types or not outputs:
             raise graph.error(fault.node, fault.message)
         graph.origin(fault.node).warn(f"{fault.node.op_type}: {fault.message}")
-    graph.outputs += _given_outputs(export, outputs) if outputs else _inferred_outputs(export, root)
+    if outputs:
+        graph.outputs += _given_outputs(export, outputs)
+    else:
+        graph.outputs += _inferred_outputs(export, root, inference)
 
     main = {"": graph.opsets[""]} if "" in graph.opsets else graph.opsets
     model = graph.to_model(_IR_VERSIONS.get(main.get("", 0)) or graph.oldest_ir_version(main))
     model.domain = "ai.onnx"
     model.model_version = 0
-    for operator in export.results:
-        operator._last_export = export
+    for operator, names in export.results.items():
+        operator._latest_export = names, inference
     return model
 
 
-def sketch(root: OnnxOperator) -> GraphProto:
+def sketch(root: Node) -> GraphProto:
     """Return the graph of an operator whose inputs have no types yet, to be drawn."""
     export = Export([root], {})
     graph = export.graph
@@ -234,7 +239,7 @@ def _declared_types(declarations: Declarations) -> dict[str, TypeProto]:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"expected a pair (name, type), not {pair!r:.60}")
         name, given = pair
-        if isinstance(name, OnnxOperator.UnscopedVariable):
+        if isinstance(name, Node.UnscopedVariable):
             name = name.name
         if name in types:
             raise RuntimeError(f"the name {name!r} is declared twice")
@@ -253,13 +258,13 @@ def _given_outputs(export: Export, outputs: Declarations) -> list[ValueInfoProto
     return [helper.make_value_info(*item) for item in types.items()]
 
 
-def _inferred_outputs(export: Export, root: OnnxOperator) -> list[ValueInfoProto]:
+def _inferred_outputs(export: Export, root: Node, inference: Inference) -> list[ValueInfoProto]:
     candidates = {root: root.output_names} if root.output_names else export.results
     produced = [(name, item) for item, names in candidates.items() for name in names if name]
     unconsumed = [pair for pair in produced if pair[0] not in export.consumed]
     outputs = []
     for name, operator in unconsumed or produced:
-        value_type = export.type_of(name)
+        value_type = inference.type_of(name)
         if value_type is None:
             raise operator._origin.error(
                 f"{operator._schema.name}: the type of {name!r} cannot be inferred; "

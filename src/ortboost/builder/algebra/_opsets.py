@@ -6,17 +6,17 @@ from onnx import NodeProto
 
 from ortboost.builder._catalog import BY_DOMAIN, OPTIONAL, Schema, domain_name
 from ortboost.builder._subgraphs import nested_nodes
-from ortboost.builder.algebra._operator import OnnxOperator, Opset
+from ortboost.builder.algebra._node import Node, Opset
 
 # The one change of meaning that a comparison of schemas does not show: a new attribute whose
 # default is not the old behaviour.
 _NEW_DEFAULTS = {"RoiAlign": "coordinate_transformation_mode"}
 
 
-def choose_opsets(operators: Sequence[OnnxOperator], target_opset: Opset) -> dict[str, int]:
+def choose_opsets(operators: Sequence[Node], target_opset: Opset) -> dict[str, int]:
     """Return the largest version asked of each domain, provided that every node survives it."""
     ceilings = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
-    leaders: dict[str, OnnxOperator] = {}
+    leaders: dict[str, Node] = {}  # For each domain, the first node that asks the most.
     for operator in operators:
         if operator.op_version > leaders.setdefault(operator.domain, operator).op_version:
             leaders[operator.domain] = operator
@@ -36,7 +36,7 @@ def choose_opsets(operators: Sequence[OnnxOperator], target_opset: Opset) -> dic
     return opsets
 
 
-def _require_valid(operator: OnnxOperator, leader: OnnxOperator) -> None:
+def _require_valid(operator: Node, leader: Node) -> None:
     chosen = operator._schema
     if chosen.raw.deprecated:
         raise operator._origin.error(
@@ -55,7 +55,7 @@ def _require_valid(operator: OnnxOperator, leader: OnnxOperator) -> None:
         )
 
 
-def _breaking_change(operator: OnnxOperator, old: Schema, new: Schema) -> str | None:
+def _breaking_change(operator: Node, old: Schema, new: Schema) -> str | None:
     """Describe what would make the node invalid, or give it another meaning, under `new`."""
     if new.raw.deprecated:
         return "it is deprecated"

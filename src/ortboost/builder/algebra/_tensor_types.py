@@ -1,7 +1,7 @@
 """The ways to give the type of a graph's input or output."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from onnx import TensorProto, TypeProto, ValueInfoProto, helper
@@ -90,13 +90,27 @@ class UInt64TensorType(TensorType):
 
 TENSOR_TYPES = {kind._element_type: kind for kind in TensorType.__subclasses__()}
 
-TypeLike = TensorType | Array | np.generic | ValueInfoProto | TensorProto
+
+@runtime_checkable
+class SparseMatrix(Protocol):
+    """A SciPy sparse matrix or array in any format. ortboost does not depend on SciPy."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def tocoo(self) -> Any: ...
+
+
+TypeLike = TensorType | Array | SparseMatrix | np.generic | ValueInfoProto | TensorProto
 
 
 def declared_type(name: str, given: TypeLike) -> TypeProto:
-    if isinstance(given, np.ndarray):
+    if isinstance(given, np.ndarray | SparseMatrix):
         # An array is a sample batch: the model should take any number of rows.
-        shape = [None, *given.shape[1:]] if given.ndim else []
+        shape = [None, *given.shape[1:]] if given.shape else []
         return helper.make_tensor_type_proto(element_type_of(given.dtype), shape)
     if isinstance(given, np.generic):
         return helper.make_tensor_type_proto(element_type_of(given.dtype), [1])
@@ -113,7 +127,7 @@ def declared_type(name: str, given: TypeLike) -> TypeProto:
         return given.to_onnx_type()
     raise TypeError(
         f"the type of {name!r} must be a tensor type such as FloatTensorType([None, 2]), a NumPy "
-        f"array, a ValueInfoProto or a TensorProto, not {given!r:.60}"
+        f"array, a SciPy sparse matrix, a ValueInfoProto or a TensorProto, not {given!r:.60}"
     )
 
 

@@ -3,7 +3,7 @@
 `start().vin("X").Neg().rename("Y").vout().to_onnx()` is a checked model.
 """
 
-from ortboost.builder.light._onnx_graph import OnnxGraph, ProtoType, g, start
-from ortboost.builder.light._variables import Var, Vars
+from ortboost.builder.light._chain import OnnxGraph, Var, Vars, g, start
+from ortboost.builder.light._named_graph import ProtoType
 
 __all__ = ["OnnxGraph", "ProtoType", "Var", "Vars", "g", "start"]

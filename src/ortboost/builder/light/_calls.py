@@ -1,17 +1,16 @@
 """The operator methods: their parameters, and how a call becomes a node."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from inspect import Parameter, Signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto
 
-from ortboost.builder._catalog import BY_NAME, VARIADIC, Operator, Schema, kind_of
+from ortboost.builder._catalog import VARIADIC, Operator, Schema, kind_of
 from ortboost.builder._help import (
     OLDEST_ADVERTISED_OPSET,
     attribute_keywords,
-    documentation,
     keyword,
 )
 from ortboost.builder._values import (
@@ -21,16 +20,13 @@ from ortboost.builder._values import (
     implied_output_count,
     make_attribute,
 )
-from ortboost.builder.light._methods import OperatorMethods
-
-if TYPE_CHECKING:
-    from ortboost.builder.light._onnx_graph import OnnxGraph
-    from ortboost.builder.light._variables import BaseVar
+from ortboost.builder.light._named_graph import NamedGraph, Variable
 
 # Attributes added after this opset are keyword-only, so that a new onnx moves no parameter.
 _POSITIONAL_OPSET = 19
 
-# Where the interface departs from the schemas. These parameters come first, in this order.
+# Where yobx, whose code must run unchanged, departs from the schemas. These parameters come first,
+# in this order and with these defaults.
 _RECURRENT = {"direction": "forward", "hidden_size": 1}
 _LEADING_PARAMETERS: dict[str, dict[str, Any]] = {
     "Compress": {"axis": 0},
@@ -41,7 +37,9 @@ _LEADING_PARAMETERS: dict[str, dict[str, Any]] = {
     "RNN": _RECURRENT,
     "Slice": dict.fromkeys(["starts", "ends", "axes", "steps"]),
 }
+# These return all their optional outputs, unless `n_outputs` says otherwise.
 _GIVES_OPTIONAL_OUTPUTS = {"GRU", "LSTM", "RNN", "Unique"}
+# An operator with two inputs and no attribute refuses another count at the call, and so do these.
 _COUNTS_INPUTS_DESPITE_ATTRIBUTES = {"CastLike", "GatherND", "Reshape"}
 
 
@@ -73,7 +71,7 @@ class Method:
         return schema.max_output if schema.name in _GIVES_OPTIONAL_OUTPUTS else schema.min_output
 
     def add_node(
-        self, graph: "OnnxGraph", inputs: list[Any], values: Sequence[Any], keywords: dict[str, Any]
+        self, graph: NamedGraph, inputs: list[Any], values: Sequence[Any], keywords: dict[str, Any]
     ) -> NodeProto:
         operator = self.operator
         schema = operator.at(graph._opset_for(operator.domain, operator.name))
@@ -111,20 +109,20 @@ class Method:
             if name not in schema.input_names[: len(inputs)]:
                 given.setdefault(name, default)
 
-        attributes, late_inputs = {}, {}
+        attributes, keyword_inputs = {}, {}
         for name, value in given.items():
             if name in schema.attributes:
                 attributes[name] = _attribute_value(schema, name, value)
             elif name in schema.input_names:
-                late_inputs[schema.input_names.index(name)] = value
-            elif not self._is_idle(name, value):
+                keyword_inputs[schema.input_names.index(name)] = value
+            elif not self._is_default_of_another_opset(name, value):
                 others = [*schema.input_names[1:], "n_outputs"]
                 raise self.operator.unknown_attribute(name, schema, others)
-        _place(schema, inputs, late_inputs)
+        _insert_keyword_inputs(schema, inputs, keyword_inputs)
         return {name: value for name, value in attributes.items() if value is not None}
 
-    def _is_idle(self, name: str, value: object) -> bool:
-        """Whether this is the default of a parameter that only other opsets have."""
+    def _is_default_of_another_opset(self, name: str, value: object) -> bool:
+        """Such an argument is ignored, so that one call suits every opset."""
         return any(
             (value is None and name in (*schema.attributes, *schema.input_names))
             or (isinstance(value, int | float | str) and schema.defaults.get(name) == value)
@@ -138,8 +136,10 @@ def _attribute_value(schema: Schema, name: str, value: Any) -> Any:
     return value
 
 
-def _place(schema: Schema, inputs: list[Any], late_inputs: dict[int, Any]) -> None:
-    given = {position: value for position, value in late_inputs.items() if value is not None}
+def _insert_keyword_inputs(
+    schema: Schema, inputs: list[Any], keyword_inputs: dict[int, Any]
+) -> None:
+    given = {position: value for position, value in keyword_inputs.items() if value is not None}
     for position, value in sorted(given.items()):
         if position < len(inputs):
             name = schema.input_names[position]
@@ -154,8 +154,8 @@ def _constant_input(schema: Schema, inputs: list[Any], position: int) -> Array:
     """Type plain numbers: as an input that must match them, else as the schema allows."""
     value, formal = inputs[position], schema.inputs[position]
     for other, other_formal in zip(inputs, schema.inputs, strict=False):
-        if other_formal.type_str == formal.type_str and isinstance(other, OperatorMethods):
-            return array_of_type(value, other._actual_type())  # type: ignore[attr-defined]
+        if other_formal.type_str == formal.type_str and isinstance(other, Variable):
+            return array_of_type(value, other._actual_type())
     names = ["int64", "float", "bool"]
     if np.size(value) and np.asarray(value).dtype.kind == "f":
         names.insert(0, "float")
@@ -166,7 +166,7 @@ def _constant_input(schema: Schema, inputs: list[Any], position: int) -> Array:
 
 
 def _variadic_output_count(
-    graph: "OnnxGraph",
+    graph: NamedGraph,
     schema: Schema,
     inputs: list[Any],
     attributes: dict[str, Any],
@@ -182,19 +182,3 @@ def _variadic_output_count(
     if not n_outputs:
         raise TypeError(f"{schema.name}() cannot tell how many outputs it has; pass n_outputs")
     return n_outputs
-
-
-def attach_methods() -> None:
-    for name, operator in BY_NAME.items():
-        setattr(OperatorMethods, name, _function(Method(operator)))
-
-
-def _function(method: Method) -> Callable[..., Any]:
-    def function(self: "BaseVar", *values: Any, **keywords: Any) -> Any:
-        return self._results(method.add_node(self.parent, self._variables(), values, keywords))
-
-    function.__name__ = method.operator.name
-    function.__qualname__ = f"Var.{method.operator.name}"
-    function.__doc__ = documentation(method.operator.newest)
-    function.__signature__ = method.signature()  # type: ignore[attr-defined]
-    return function

@@ -1,6 +1,6 @@
 """The class that holds a method for each operator.
 
-`_calls.attach_methods` fills it. The build writes `_methods.pyi`, which lists them for editors.
+`_chain` fills it. The build writes `_methods.pyi`, which lists them for editors.
 """
 
 

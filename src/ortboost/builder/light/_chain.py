@@ -1,12 +1,14 @@
-"""The values of a graph: one (`Var`) or several (`Vars`), on which operators are methods."""
+"""What a chain of calls passes through: a graph, one of its values (`Var`) or several (`Vars`)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
-from onnx import NodeProto, TensorProto, TypeProto
+from onnx import NodeProto, TensorProto, TypeProto, ValueInfoProto
 
+from ortboost.builder._catalog import BY_NAME
 from ortboost.builder._faults import suggestion
+from ortboost.builder._help import documentation
 from ortboost.builder._values import (
     SCALARS,
     Array,
@@ -15,21 +17,65 @@ from ortboost.builder._values import (
     is_floating,
     tensor_of,
 )
-from ortboost.builder.light import _onnx_graph
-from ortboost.builder.light._calls import attach_methods
+from ortboost.builder.light._calls import Method
 from ortboost.builder.light._methods import OperatorMethods
+from ortboost.builder.light._named_graph import NamedGraph, ProtoType, Shape, Variable
 
-Shape: TypeAlias = Sequence[int | str | None] | None
 Item: TypeAlias = "Var | str | Array | float | np.number[Any] | np.bool_"
 
-attach_methods()
+
+class OnnxGraph(NamedGraph):
+    """A graph under construction. A call that raises leaves it as it was.
+
+    Args:
+        opset: The version of the main domain. The default is the one before onnx's newest or, if
+            the installed ONNX Runtime cannot load that, the newest that it can.
+        opsets: The version of each further domain. `""` is the main one.
+        ir_version: The default is the oldest that the opsets allow.
+        proto_type: Whether `to_onnx` returns a model or a graph.
+    """
+
+    def vin(
+        self, name: str, elem_type: ElementType | TypeProto = TensorProto.FLOAT, shape: Shape = None
+    ) -> "Var":
+        """Declare an input, and return its variable."""
+        declared = self.make_input(name, elem_type, shape).type.tensor_type.elem_type
+        return Var(self, name, declared or None, None if shape is None else tuple(shape))
+
+    def cst(self, value: Array, name: str | None = None) -> "Var":
+        """Add an initializer, and return its variable."""
+        return self.get_var(self.make_constant(value, name).name)
+
+    def get_var(self, name: str) -> "Var":
+        """Return the variable called `name`, which may belong to an enclosing graph."""
+        name = self.true_name(name)
+        described = self._names.get(self._core.first_name(name))
+        if isinstance(described, TensorProto):
+            return Var(self, name, described.data_type, tuple(described.dims))
+        if isinstance(described, ValueInfoProto):
+            return Var(self, name, described.type.tensor_type.elem_type or None)
+        return Var(self, name)
+
+
+def start(
+    opset: int | None = None,
+    opsets: Mapping[str, int] | None = None,
+    ir_version: int | None = None,
+) -> OnnxGraph:
+    """Start a model. The arguments are those of `OnnxGraph`."""
+    return OnnxGraph(opset, opsets, ir_version)
+
+
+def g() -> OnnxGraph:
+    """Start a subgraph, for If, Loop or Scan. Its `to_onnx` returns a `GraphProto`."""
+    return OnnxGraph(proto_type=ProtoType.GRAPH)
 
 
 class BaseVar(OperatorMethods):
     """What `Var` and `Vars` share."""
 
-    def __init__(self, parent: "_onnx_graph.OnnxGraph") -> None:
-        if not isinstance(parent, _onnx_graph.OnnxGraph):
+    def __init__(self, parent: OnnxGraph) -> None:
+        if not isinstance(parent, OnnxGraph):
             raise TypeError(f"the parent must be an OnnxGraph, not {type(parent).__name__}")
         self.parent = parent
 
@@ -130,7 +176,7 @@ def _binary(op_type: str, *, reflected: bool = False) -> Callable[["Var", Item],
     return method
 
 
-class Var(BaseVar):
+class Var(BaseVar, Variable):
     """A value of a graph. Each ONNX operator is a method, and Python's operators work too.
 
     A number beside it takes its type: `x + 1.0` and `1 - x` are right for any `x`.
@@ -140,12 +186,13 @@ class Var(BaseVar):
         shape: The declared shape, if any.
     """
 
+    parent: OnnxGraph
     # Makes `array + x` come to us, rather than NumPy adding `x` to each element.
     __array_ufunc__ = None
 
     def __init__(
         self,
-        parent: "_onnx_graph.OnnxGraph",
+        parent: OnnxGraph,
         name: str,
         elem_type: int | None = TensorProto.FLOAT,
         shape: Shape = None,
@@ -154,10 +201,6 @@ class Var(BaseVar):
         self._name = name
         self.elem_type = elem_type
         self.shape = shape
-
-    @property
-    def name(self) -> str:
-        return self.parent.true_name(self._name)
 
     def __str__(self) -> str:
         parts = (self.name, self.elem_type, None if self.shape is None else list(self.shape))
@@ -212,10 +255,6 @@ class Var(BaseVar):
     def _variables(self) -> list["Var"]:
         return [self]
 
-    def _actual_type(self) -> int:
-        inferred = self.parent._core.type_of(self._name) or TypeProto()
-        return inferred.tensor_type.elem_type or self.elem_type or TensorProto.FLOAT
-
 
 class Vars(BaseVar):
     """Several values of a graph, which are the inputs of the next operator.
@@ -224,7 +263,7 @@ class Vars(BaseVar):
     takes the type of the first floating-point variable among the items.
     """
 
-    def __init__(self, parent: "_onnx_graph.OnnxGraph", *vars: Item) -> None:
+    def __init__(self, parent: OnnxGraph, *vars: Item) -> None:
         super().__init__(parent)
         items = [parent.get_var(item) if isinstance(item, str) else item for item in vars]
         checked = [item if isinstance(item, Var) else _tensor(item, items) for item in items]
@@ -267,3 +306,18 @@ def _tensor(value: object, neighbours: Sequence[object]) -> TensorProto:
         types = (item._actual_type() for item in neighbours if isinstance(item, Var))
         value = array_of_type(value, next(filter(is_floating, types), TensorProto.DOUBLE))
     return tensor_of(np.asarray(value))
+
+
+def _operator_method(method: Method) -> Callable[..., Any]:
+    def function(self: BaseVar, *values: Any, **keywords: Any) -> Any:
+        return self._results(method.add_node(self.parent, self._variables(), values, keywords))
+
+    function.__name__ = method.operator.name
+    function.__qualname__ = f"Var.{method.operator.name}"
+    function.__doc__ = documentation(method.operator.newest)
+    function.__signature__ = method.signature()  # type: ignore[attr-defined]
+    return function
+
+
+for _name, _operator in BY_NAME.items():
+    setattr(OperatorMethods, _name, _operator_method(Method(_operator)))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import (
@@ -34,7 +34,8 @@ from ortboost.builder._values import (
     tensor_of,
 )
 from ortboost.builder.light._default_opset import default_opset
-from ortboost.builder.light._variables import Shape, Var
+
+Shape: TypeAlias = Sequence[int | str | None] | None
 
 
 class ProtoType(IntEnum):
@@ -44,16 +45,25 @@ class ProtoType(IntEnum):
     MODEL = 3
 
 
-class OnnxGraph:
-    """A graph under construction. A call that raises leaves it as it was.
+class Variable:
+    """What a graph needs to know of a `Var`."""
 
-    Args:
-        opset: The version of the main domain. The default is the one before onnx's newest or, if
-            the installed ONNX Runtime cannot load that, the newest that it can.
-        opsets: The version of each further domain. `""` is the main one.
-        ir_version: The default is the oldest that the opsets allow.
-        proto_type: Whether `to_onnx` returns a model or a graph.
-    """
+    parent: "NamedGraph"
+    elem_type: int | None
+    _name: str
+
+    @property
+    def name(self) -> str:
+        return self.parent.true_name(self._name)
+
+    def _actual_type(self) -> int:
+        """Return the inferred element type, or else the declared one."""
+        inferred = self.parent._core.type_of(self._name) or TypeProto()
+        return inferred.tensor_type.elem_type or self.elem_type or TensorProto.FLOAT
+
+
+class NamedGraph:
+    """The part of `OnnxGraph` that deals in names and messages. That class adds the variables."""
 
     def __init__(
         self,
@@ -210,27 +220,6 @@ class OnnxGraph:
         ]
         return self._add_node(domain, op_type, inputs, written, n_outputs, output_names)
 
-    def vin(
-        self, name: str, elem_type: ElementType | TypeProto = TensorProto.FLOAT, shape: Shape = None
-    ) -> Var:
-        """Declare an input, and return its variable."""
-        declared = self.make_input(name, elem_type, shape).type.tensor_type.elem_type
-        return Var(self, name, declared or None, None if shape is None else tuple(shape))
-
-    def cst(self, value: Array, name: str | None = None) -> Var:
-        """Add an initializer, and return its variable."""
-        return self.get_var(self.make_constant(value, name).name)
-
-    def get_var(self, name: str) -> Var:
-        """Return the variable called `name`, which may belong to an enclosing graph."""
-        name = self.true_name(name)
-        described = self._names.get(self._core.first_name(name))
-        if isinstance(described, TensorProto):
-            return Var(self, name, described.data_type, tuple(described.dims))
-        if isinstance(described, ValueInfoProto):
-            return Var(self, name, described.type.tensor_type.elem_type or None)
-        return Var(self, name)
-
     def to_onnx(self) -> Any:
         """Return a checked `ModelProto` or, for `ProtoType.GRAPH`, an unchecked `GraphProto`.
 
@@ -305,9 +294,9 @@ class OnnxGraph:
             self.set_opset(DOMAIN, self.has_opset(DOMAIN) or 1)
         return node
 
-    def _operand(self, op_type: str, item: Any) -> str | TensorProto | Var:
+    def _operand(self, op_type: str, item: Any) -> str | TensorProto | Variable:
         """Check an input. It becomes a name, a new constant, or a variable of another graph."""
-        if isinstance(item, Var) and item.parent is not self:
+        if isinstance(item, Variable) and item.parent is not self:
             if item.name in self._names and item.name not in self._borrowed:
                 raise ValueError(
                     f"{op_type}: the input {item.name!r} belongs to another graph, "
@@ -323,7 +312,7 @@ class OnnxGraph:
             )
         return name
 
-    def _name_of(self, operand: str | TensorProto | Var) -> str:
+    def _name_of(self, operand: str | TensorProto | Variable) -> str:
         if isinstance(operand, str):
             return operand
         if isinstance(operand, TensorProto):
@@ -376,17 +365,3 @@ def _declaration(name: str, elem_type: Any, shape: Shape) -> ValueInfoProto:
     given = () if shape is None else shape
     sizes = [int(size) if isinstance(size, np.integer) else size for size in given]
     return helper.make_tensor_value_info(name, element_type_of(elem_type), sizes)
-
-
-def start(
-    opset: int | None = None,
-    opsets: Mapping[str, int] | None = None,
-    ir_version: int | None = None,
-) -> OnnxGraph:
-    """Start a model. The arguments are those of `OnnxGraph`."""
-    return OnnxGraph(opset, opsets, ir_version)
-
-
-def g() -> OnnxGraph:
-    """Start a subgraph, for If, Loop or Scan. Its `to_onnx` returns a `GraphProto`."""
-    return OnnxGraph(proto_type=ProtoType.GRAPH)
