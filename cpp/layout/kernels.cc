@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "simd/convert.h"
+#include "simd/scratch.h"
 #include "simd/streaming.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -110,7 +111,8 @@ HWY_INLINE void TransposeEightByEight(const uint16_t* from, size_t from_stride, 
   for (size_t i = 0; i < 8; ++i) hn::StoreU(rows[3][i], tag, to + i * to_stride);
 }
 
-// Both matrices have kTileSide columns, and room to round `rows` and `columns` up to 8.
+// The rows of both matrices lie `stride` apart. Both have room to round `rows` and `columns` up
+// to 8.
 void TransposeTile(const uint16_t* from, size_t rows, size_t columns, size_t stride, uint16_t* to) {
   for (size_t i = 0; i < rows; i += 8) {
     for (size_t j = 0; j < columns; j += 8) {
@@ -145,7 +147,10 @@ void TransposeAndCastTile(const TensorView& x, size_t top, size_t left, void* ou
   constexpr size_t kRowsAhead = 4;
   // The padding keeps a column out of a single cache set.
   constexpr size_t kStride = kTileSide + 32;
-  alignas(64) uint16_t tile[kTileSide * kStride], transposed[kTileSide * kStride];
+  // The two tiles take 80 kB, which is too much for a small thread's stack.
+  thread_local simd::Scratch scratch;
+  uint16_t* const tile = scratch.Reserve<uint16_t>(2 * kTileSide * kStride);
+  uint16_t* const transposed = tile + kTileSide * kStride;
   for (size_t i = 0; i < rows; ++i) {
     const void* row = corner + i * width * size;
     // A tile's rows are too short for the processor to see a stream in them.

@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "simd/convert.h"
+#include "simd/scratch.h"
 #include "simd/streaming.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -34,9 +35,10 @@ HWY_INLINE Floats CombineLanes(Floats held, Floats update) {
   return hn::IfThenElse(hn::Or(wins, hn::IsNaN(held)), held, update);
 }
 
+// Combines a tile's updates into its `values`. `widened` has room for one update in float32.
 template <Reduction kReduction>
-void ApplyAs(const Tile& tile, const TensorView& updates, size_t row_size, float* values) {
-  HWY_ALIGN float widened[kMaxTileWidth];
+void ApplyAs(const Tile& tile, const TensorView& updates, size_t row_size, float* values,
+             float* widened) {
   for (const Entry& entry : tile.entries) {
     float* row = values + (entry.row - tile.top) * tile.width;
     const size_t at = entry.update * row_size + tile.left;
@@ -57,11 +59,11 @@ void ApplyAs(const Tile& tile, const TensorView& updates, size_t row_size, float
 }
 
 void ApplyUpdates(Reduction reduction, const Tile& tile, const TensorView& updates, size_t row_size,
-                  float* values) {
+                  float* values, float* widened) {
   constexpr std::array kByReduction = {ApplyAs<Reduction::kAdd>, ApplyAs<Reduction::kMul>,
                                        ApplyAs<Reduction::kMin>, ApplyAs<Reduction::kMax>,
                                        ApplyAs<Reduction::kNone>};
-  kByReduction[static_cast<size_t>(reduction)](tile, updates, row_size, values);
+  kByReduction[static_cast<size_t>(reduction)](tile, updates, row_size, values, widened);
 }
 
 }  // namespace
@@ -129,16 +131,20 @@ void Scatter(const Options& options, const Plan& plan, const int64_t* indices,
   const size_t tile_count = hwy::DivCeil(plan.row_count, height) * across;
   const bool stream = simd::ShouldStream(plan.row_count * plan.row_size * size);
   ParallelBlocks(executor, tile_count, kTilesPerTask, [&](size_t begin, size_t end) {
-    HWY_ALIGN_MAX float scratch[kMaxTileSize];
+    // A tile and an update take 96 kB, which is too much for a small thread's stack.
+    thread_local simd::Scratch scratch;
+    float* const buffer = scratch.Reserve<float>(kMaxTileSize + kMaxTileWidth);
+    float* const widened = buffer + kMaxTileSize;
     for (size_t i = begin; i < end; ++i) {
       const size_t band = i / across, left = i % across * width;
       const Tile tile{bands[band], band * height, left, std::min(width, plan.row_size - left)};
       const size_t count = std::min(height, plan.row_count - tile.top) * tile.width;
       void* target = static_cast<std::byte*>(out) + (tile.top * plan.row_size + left) * size;
       const bool in_place = updates.type == DType::kFloat32 && !stream;
-      float* values = in_place ? static_cast<float*>(target) : scratch;
+      float* values = in_place ? static_cast<float*>(target) : buffer;
       std::fill_n(values, count, 0.0f);
-      HWY_DYNAMIC_DISPATCH(ApplyUpdates)(options.reduction, tile, updates, plan.row_size, values);
+      HWY_DYNAMIC_DISPATCH(ApplyUpdates)(options.reduction, tile, updates, plan.row_size, values,
+                                         widened);
       if (!in_place) simd::Narrow(values, count, updates.type, target, stream);
     }
     if (stream) simd::FinishStreaming();

@@ -5,6 +5,7 @@
 
 #include "elementwise/cpu/machine.h"
 #include "simd/convert.h"
+#include "simd/scratch.h"
 #include "simd/streaming.h"
 
 namespace ortboost::elementwise {
@@ -144,12 +145,20 @@ class Feeder {
   Cursor cursor_;
 };
 
-// The scratch memory is on the stack, 180 KB, of which a program touches only what it uses.
+// 170 kB, of which a program touches only what it uses. That is more than some threads have for
+// their whole stack, so each thread keeps one on the heap.
+struct Workspace {
+  alignas(64) uint32_t slots[kMaxSteps * kMaxChunkSize];
+  Feeder feeders[kMaxInputs + kMaxOutputs];
+};
+
 void RunBlock(const Machine& machine, const Program& program, const StridedTensor* tensors,
               size_t begin, size_t end, bool stream) {
   const size_t chunk_size = machine.chunk_size;
+  thread_local simd::Scratch scratch;
+  Workspace& workspace = *scratch.Reserve<Workspace>(1);
+  uint32_t* const slots = workspace.slots;
   Operand operands[kMaxOperands];
-  alignas(64) uint32_t slots[kMaxSteps * kMaxChunkSize];
   for (size_t i = 0; i < program.slot_count; ++i) {
     operands[kFirstSlot + i] = {reinterpret_cast<std::byte*>(slots + i * chunk_size), 0, false};
   }
@@ -157,8 +166,7 @@ void RunBlock(const Machine& machine, const Program& program, const StridedTenso
     std::fill_n(slots + (operand - kFirstSlot) * chunk_size, chunk_size, bits);
   }
 
-  Feeder all_feeders[kMaxInputs + kMaxOutputs];
-  const std::span feeders(all_feeders, program.tensors.size());
+  const std::span feeders(workspace.feeders, program.tensors.size());
   for (size_t i = 0; i < feeders.size(); ++i) {
     feeders[i].Start(program.tensors[i], tensors[i], begin, stream);
   }
