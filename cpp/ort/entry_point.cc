@@ -12,6 +12,10 @@ namespace {
 // ONNX Runtime fails on a domain that is added twice, so the options carry this mark. Its value is
 // the device that they were registered for.
 constexpr const char* kRegisteredMark = "ortboost.registered";
+// Python's `get_session_options()` returns a copy that has the mark but not the domains, whereas
+// the C API's `CloneSessionOptions` keeps both. `ortboost.register` sets this entry to say which
+// kind of copy to expect.
+constexpr const char* kCopiesLoseDomains = "ortboost.copies_lose_domains";
 // "cuda" lends a GPU to nodes of the CPU provider. API 18 shows a kernel no session options, so it
 // is read here.
 constexpr const char* kDeviceEntry = "ortboost.device";
@@ -64,19 +68,39 @@ std::optional<std::string> ReadEntry(const OrtApi& api, const OrtSessionOptions*
   return value;
 }
 
+// Notes the address of the options in them, and returns whether the last note had another address,
+// which makes them a copy. Each note gets a new entry, since ONNX Runtime warns of an overwrite.
+bool NoteAddress(const OrtApi& api, OrtSessionOptions* options) {
+  const std::string here = std::to_string(reinterpret_cast<uintptr_t>(options));
+  std::optional<std::string> last;
+  for (size_t count = 0;; ++count) {
+    const std::string key = "ortboost.address." + std::to_string(count);
+    if (auto noted = ReadEntry(api, options, key.c_str())) {
+      last = std::move(noted);
+      continue;
+    }
+    if (last != here) Check(api, api.AddSessionConfigEntry(options, key.c_str(), here.c_str()));
+    return last && last != here;
+  }
+}
+
 void Register(const OrtApi& api, OrtSessionOptions* options) {
   simd::ActiveTarget();  // A misspelt ORTBOOST_SIMD fails here, not in the first run.
   const std::string device = ReadEntry(api, options, kDeviceEntry).value_or("cpu");
   Require(device == "cpu" || device == "cuda", kDeviceEntry, " must be 'cpu' or 'cuda', not '",
           Printable(device), "'");
-  if (const auto registered = ReadEntry(api, options, kRegisteredMark)) {
+  const auto registered = ReadEntry(api, options, kRegisteredMark);
+  if (registered) {
     Require(*registered == device, "these session options already have ortboost's operators for '",
             Printable(*registered), "': use new ones for '", device, "'");
-    return;
   }
+  const bool may_have_lost_domains = ReadEntry(api, options, kCopiesLoseDomains).has_value();
+  if (registered && !may_have_lost_domains) return;
+  const bool is_copy = NoteAddress(api, options);
+  if (registered && !is_copy) return;
   if (device == "cuda") cuda::CurrentDevice();  // Throws if there is no GPU.
   (device == "cuda" ? SharedRegistry<true>(api) : SharedRegistry<false>(api)).AddTo(api, options);
-  Check(api, api.AddSessionConfigEntry(options, kRegisteredMark, device.c_str()));
+  if (!registered) Check(api, api.AddSessionConfigEntry(options, kRegisteredMark, device.c_str()));
 }
 
 }  // namespace

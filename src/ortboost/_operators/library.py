@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 DOMAIN = "ai.ortboost"
 
+_COPIES_LOSE_DOMAINS = "ortboost.copies_lose_domains"
+
 
 def library_path() -> Path:
     """Return the absolute path of `libortboost.so`, which any ONNX Runtime from 1.18 can load."""
@@ -28,5 +30,17 @@ def register(options: "SessionOptions") -> "SessionOptions":
 
     Registering twice is harmless.
     """
+    # The options of `get_session_options()` look registered, but have lost the operators.
+    # This entry makes the library check for that: see cpp/ort/entry_point.cc.
+    if config_entry(options, _COPIES_LOSE_DOMAINS) is None:
+        options.add_session_config_entry(_COPIES_LOSE_DOMAINS, "1")
     options.register_custom_ops_library(str(library_path()))
     return options
+
+
+def config_entry(options: "SessionOptions", key: str) -> str | None:
+    """Return an entry of the options, or None if they do not have it."""
+    try:
+        return str(options.get_session_config_entry(key))
+    except RuntimeError:
+        return None

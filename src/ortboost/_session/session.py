@@ -1,35 +1,43 @@
-"""The drop-in session."""
+"""The drop-in session.
 
+Importing `onnx` takes longer than opening most models, so this module imports the rewrite only
+when a model needs it. A file that is already rewritten does not.
+"""
+
+import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto
 
-from ortboost import _native, _passes
 from ortboost._errors import OrtboostError
-from ortboost._onnx.model_files import ModelSource, as_ort_input, load_model, parse_model
+from ortboost._onnx import ort_format
 from ortboost._onnx.providers import Providers, preferred_provider
-from ortboost._onnx.runtime import one_line_errors
-from ortboost._operators.library import register
-from ortboost._passes.decisions import any_change
-from ortboost._session.misreading import first_misread
+from ortboost._operators.library import config_entry, register
+from ortboost._session.errors import MalformedForestError, also_of_type, is_from_runtime
+
+if TYPE_CHECKING:
+    from ortboost._onnx.model_files import ModelSource
+    from ortboost._session.rewriting import Rewritten
 
 # A node's op_type as protobuf writes it: field 4, a length, and the name.
 _TREE_OP_TYPE = re.compile(rb"\x22[\x0c\x15\x16]TreeEnsemble")
 _CPU_PROVIDERS = {"CPUExecutionProvider", "AzureExecutionProvider"}
+_DEVICE_ENTRY = "ortboost.device"
 
 
 class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
     """`onnxruntime.InferenceSession`, with the model's trees on ortboost's operators.
 
     It takes the same arguments, and also a `ModelProto` or a model that is already rewritten. It
-    warns where it corrects an answer of the installed ONNX Runtime.
+    warns where it corrects an answer of the installed ONNX Runtime, and where it cannot rewrite a
+    model, which then runs as it is.
 
     Args:
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
@@ -41,7 +49,7 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
 
     def __init__(
         self,
-        path_or_bytes: ModelSource,
+        path_or_bytes: "ModelSource",
         sess_options: onnxruntime.SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
@@ -52,69 +60,123 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         options = _registered(sess_options or onnxruntime.SessionOptions(), device)
-        # `set_providers` opens the model again, so a temporary file lives as long as the session.
+        open_on_runtime = super().__init__
+
+        def start(model: Any) -> None:
+            open_on_runtime(model, options, providers, provider_options, **kwargs)
+
+        # `set_providers` opens the model again, so temporary files live as long as the session.
         self._files = ExitStack()
-        source: Any = path_or_bytes
+        source = _as_stock_takes_it(path_or_bytes, self._files)
         fuse_for = preferred_provider(providers) if fuse else None
-        if model := _rewritten(path_or_bytes, _passes.Options(corrections, fuse_for=fuse_for)):
-            source = self._files.enter_context(as_ort_input(model))
-        del model
-        super().__init__(source, options, providers, provider_options, **kwargs)
+        rewrite = partial(_rewrite, source, sess_options, corrections, fuse_for, self._files)
+        if warning := _start_rewritten(start, source, rewrite, may_fall_back=device != "cuda"):
+            warnings.warn(warning, stacklevel=2)
+
         self._output_names = [output.name for output in self.get_outputs()]
+        self._input_names = {value.name for value in self.get_inputs()}
         self._cpu_session: Any = self._sess if set(self.get_providers()) <= _CPU_PROVIDERS else None
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
         """Compute the outputs, exactly as `onnxruntime.InferenceSession.run` does."""
-        # That method's checks, which concern devices, cost more than a row of a forest does. NumPy
-        # arrays on the CPU skip them. A missing input still gets its usual error.
-        if self._sess is self._cpu_session and type(input_feed) is dict:
+        # That method's checks cost more than a row of a forest does. They can find nothing when
+        # every input is given as a NumPy array and the session is on the CPU.
+        if (
+            self._sess is self._cpu_session
+            and type(input_feed) is dict
+            and input_feed.keys() >= self._input_names
+        ):
             for value in input_feed.values():
                 if type(value) is not np.ndarray:
                     break
             else:
-                try:
-                    return self._sess.run(
-                        output_names or self._output_names, input_feed, run_options
-                    )
-                except Exception:
-                    self._validate_input(list(input_feed))
-                    raise
+                return self._sess.run(output_names or self._output_names, input_feed, run_options)
         return super().run(output_names, input_feed, run_options)
 
 
 def _registered(options: onnxruntime.SessionOptions, device: str | None) -> Any:
     if device is None:
         return register(options)
+    from ortboost import _native
+    from ortboost._onnx.runtime import one_line_errors
+
     if device not in ("cpu", "cuda"):
         raise OrtboostError(f"the device must be 'cpu' or 'cuda', not {device!r}")
     if device == "cuda":
         _native.gpu_name()  # Raises before the options change, so that they can be used again.
-    options.add_session_config_entry("ortboost.device", device)
+    if config_entry(options, _DEVICE_ENTRY) != device:
+        options.add_session_config_entry(_DEVICE_ENTRY, device)
     with one_line_errors(f"cannot use the device {device!r}"):
         return register(options)
 
 
-def _rewritten(source: ModelSource, options: _passes.Options) -> ModelProto | None:
-    """Return None if ONNX Runtime should open the source itself."""
-    model = load_model(source) if isinstance(source, ModelProto) else _parse(source, options)
-    if model is None:
-        return None
-    decisions = _passes.apply(model, options)
-    if misread := first_misread(decisions):
-        warnings.warn(
+def _as_stock_takes_it(source: Any, files: ExitStack) -> Any:
+    """Return a path or bytes, which both the rewrite and ONNX Runtime can read."""
+    if hasattr(source, "SerializeToString"):
+        from ortboost._onnx.model_files import as_ort_input
+
+        return files.enter_context(as_ort_input(source))
+    if isinstance(source, str | os.PathLike) and Path(source).is_fifo():
+        return Path(source).read_bytes()
+    return source
+
+
+def _start_rewritten(
+    start: Callable[[Any], None],
+    source: Any,
+    rewrite: Callable[[], "Rewritten | None"],
+    may_fall_back: bool,
+) -> str | None:
+    """Call `start` on the rewritten model, or else on the source. Return any warning."""
+    try:
+        rewritten = rewrite()
+    except Exception as obstacle:
+        if isinstance(obstacle, MalformedForestError) or not may_fall_back:
+            raise
+        return _start_as_it_is(start, source, obstacle)
+    try:
+        start(rewritten.stored if rewritten else source)
+    except Exception as obstacle:
+        if rewritten and rewritten.stock_can_run and may_fall_back and is_from_runtime(obstacle):
+            return _start_as_it_is(start, source, obstacle)
+        raise
+    if rewritten and rewritten.misread_node:
+        return (
             f"ONNX Runtime {onnxruntime.__version__} misreads the two-class classifier "
-            f"{misread.node!r}. ortboost gives the answers that it was trained to give, which "
-            "differ; corrections=False keeps ONNX Runtime's",
-            stacklevel=3,
+            f"{rewritten.misread_node!r}. ortboost gives the answers that it was trained to give, "
+            "which differ; corrections=False keeps ONNX Runtime's"
         )
-    return model if any_change(decisions) or isinstance(source, ModelProto) else None
+    return None
 
 
-def _parse(source: Any, options: _passes.Options) -> ModelProto | None:
+def _start_as_it_is(start: Callable[[Any], None], source: Any, obstacle: Exception) -> str:
+    """Let ONNX Runtime decide on a model that we could not rewrite, and return the warning."""
+    try:
+        start(source)
+    except Exception as refusal:
+        # Our message is the plainer one, but callers may expect either class.
+        if isinstance(obstacle, OrtboostError | OSError) and is_from_runtime(refusal):
+            raise also_of_type(obstacle, type(refusal)) from None
+        raise refusal from None
+    return f"the model runs at ONNX Runtime's own speed and with its answers: {obstacle}"
+
+
+def _rewrite(
+    source: Any,
+    options: onnxruntime.SessionOptions | None,
+    corrections: bool,
+    fuse_for: str | None,
+    files: ExitStack,
+) -> "Rewritten | None":
     """Parse a file only if it may be rewritten, which spares large networks the cost."""
     path = None if isinstance(source, bytes) else Path(source)
     content = path.read_bytes() if path else source
-    is_ort_format = content[4:8] == b"ORTM"
-    if is_ort_format or (content and not options.fuse_for and not _TREE_OP_TYPE.search(content)):
+    if ort_format.is_ort_format(content):
+        if ort_format.has_stock_trees(content):
+            raise OrtboostError(f"{path or 'the model'} {ort_format.CANNOT_REWRITE}")
         return None
-    return parse_model(content, path)
+    if content and not fuse_for and not _TREE_OP_TYPE.search(content):
+        return None
+    from ortboost._session.rewriting import rewrite
+
+    return rewrite(content, path, options, corrections, fuse_for, files)

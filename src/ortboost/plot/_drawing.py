@@ -83,7 +83,7 @@ def _load(path: str | os.PathLike[str]) -> onnx.ModelProto:
         model = parse_model(Path(path).read_bytes())
     except OrtboostError as error:
         raise OrtboostError(f"cannot draw {path}: {error}") from error
-    load_external_forests(model, Path(path).parent)
+    load_external_forests(model, Path(path))
     return model
 
 

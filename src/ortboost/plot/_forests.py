@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import onnx
-from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
 from ortboost import _native
 from ortboost._errors import OrtboostError
+from ortboost._onnx.external_data import DataFolder, is_external
 from ortboost._onnx.graphs import graphs_in
 from ortboost._passes.trees.nodes import is_forest_node, is_tree_node, read_tree_node, stored_forest
 
@@ -22,17 +22,16 @@ def forest_of(
             return read_tree_node(node).forest
         if is_forest_node(node):
             tensors = (constants[name] for name in node.input if name in constants)
-            if not any(map(uses_external_data, tensors)):
+            if not any(map(is_external, tensors)):
                 return stored_forest(node, constants)
     return None
 
 
-def load_external_forests(model: onnx.ModelProto, folder: Path) -> None:
+def load_external_forests(model: onnx.ModelProto, path: Path) -> None:
     """Of the external data, which may be huge or absent, read only the forests."""
     for graph in graphs_in(model.graph):
         forests = {name for node in filter(is_forest_node, graph.node) for name in node.input[1:]}
         for tensor in graph.initializer:
-            if tensor.name in forests and uses_external_data(tensor):
-                with suppress(onnx.checker.ValidationError, ValueError):
-                    load_external_data_for_tensor(tensor, str(folder))
-                    tensor.data_location = onnx.TensorProto.DEFAULT
+            if tensor.name in forests and is_external(tensor):
+                with suppress(OrtboostError):
+                    DataFolder.beside(path).load([tensor])
