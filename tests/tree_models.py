@@ -55,3 +55,16 @@ def model_of(*nodes, shape=(None, None), x_type=TensorProto.FLOAT, inputs=(), ml
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", ml_opset)]
     body = helper.make_graph(nodes, "model", [x, *inputs], outputs, **graph)
     return helper.make_model(body, opset_imports=opsets, ir_version=9)
+
+
+def dictionary_model(keys=("age", "city=Oslo", "income")):
+    """A DictVectorizer, and a split at 1,000 on its last key."""
+    kind = "string" if isinstance(keys[0], str) else "int64"
+    vectorizer = helper.make_node(
+        "DictVectorizer", ["x"], ["matrix"], domain="ai.onnx.ml", **{f"{kind}_vocabulary": keys}
+    )
+    model = model_of(vectorizer, regressor_node([(len(keys) - 1, "LEQ", 1000, 1.0, 2.0)], "matrix"))
+    values = helper.make_tensor_type_proto(TensorProto.FLOAT, [1])
+    key_type = getattr(TensorProto, kind.upper())
+    model.graph.input[0].type.CopyFrom(helper.make_map_type_proto(key_type, values))
+    return model

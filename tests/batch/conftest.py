@@ -1,5 +1,3 @@
-import signal
-
 import pytest
 from typer.testing import CliRunner
 
@@ -10,7 +8,6 @@ from ortboost._cli import app
 def command(tmp_path, monkeypatch):
     """Run a command in this process, which is quicker than `cli`, and return what it prints."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*arguments):
         result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 
 import numpy as np
@@ -7,7 +8,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from tree_corpus import Case, cases, ours, stock
-from tree_models import model_of, regressor_node
+from tree_models import classifier_node, dictionary_model, model_of, regressor_node
 
 import ortboost
 from ortboost import _cli as command_line
@@ -35,6 +36,7 @@ def timings(monkeypatch):
 def run_main(monkeypatch, capsys, tmp_path):
     def run(*arguments):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(signal, "signal", lambda *_: None)
         monkeypatch.setattr(sys, "argv", ["ortboost", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             command_line.main()
@@ -106,6 +108,45 @@ def test_no_gain_keeps_the_original_and_says_so(timings, run_main, tmp_path):
     assert "Nothing to gain" in str(ortboost.optimize(ortboost.rewrite(XGB.model)))
 
 
+@pytest.mark.parametrize(
+    ("node", "data", "doubt"),
+    [
+        (regressor_node([(0, "LEQ", 0, np.nan, np.nan)]), None, "every value of 'y' is NaN"),
+        (regressor_node([(0, "LEQ", 0, np.inf, np.nan)]), None, "'y' is NaN or infinite"),
+        (regressor_node([(0, "LEQ", 0, 1.0, 1.0)]), None, "'y' is the same in all 10,000 rows"),
+        (regressor_node(), np.float32([[7], [8]]), "'y' is the same in all 2 rows"),
+        (regressor_node(), np.float32([[7]]), None),
+        (regressor_node([(0, "LEQ", 0, 1.0, np.nan)]), None, None),
+        (classifier_node([(0, "LEQ", 0, 1.0, 2.0)], [0, 1, 2]), None, None),
+    ],
+    ids=["NaN", "infinite", "equal", "equal data", "one row", "some NaN", "equal labels"],
+)
+def test_answers_that_could_show_no_fault_are_the_reports_first_line(node, data, doubt, timings):
+    report = ortboost.optimize(model_of(node), data)
+    first_line, warning = (
+        str(report).splitlines()[0],
+        json.loads(report.to_json())["check"]["warning"],
+    )
+    if doubt:
+        assert doubt in warning
+        assert first_line == f"WARNING: {warning}"
+    else:
+        assert warning is None
+        assert "WARNING" not in str(report)
+
+
+@pytest.mark.parametrize("keys", [("age", "city=Oslo", "income"), tuple(range(10, 3000))])
+def test_a_dict_vectorizer_is_checked_on_drawn_dictionaries_or_on_the_users(keys, timings):
+    model, rows = dictionary_model(keys), [{keys[-1]: 2000.0}, {keys[0]: 1.0}, {}]
+    samples = draw_samples(model, rows=500)
+    drawn = [samples.batch(row, 1)["x"] for row in range(500)]
+    assert max(map(len, drawn)) < 100
+    assert {1000, 0} <= {row.get(keys[-1], 0) for row in drawn}
+    report = ortboost.optimize(model, rows)
+    assert (report.status, report.check.rows, report.check.doubt) == ("optimized", 3, "")
+    assert ours(report.model).run(None, {"x": rows[0]})[0].tolist() == [[2]]
+
+
 def test_drop_zipmap_is_suggested_and_gives_a_matrix(timings):
     case = Case("lightgbm_binary")
     assert "--drop-zipmap" in str(ortboost.optimize(case.model))
@@ -145,8 +186,12 @@ def test_drawn_rows_reach_thresholds_behind_preprocessing():
             model_of(regressor_node()).SerializeToString().replace(b"\5trees", b"\5tr\xe9es"),
             "UTF-8",
         ),
+        (
+            model_of(regressor_node()).SerializeToString().replace(b"\x12\1y", b"\x12\1z"),
+            "no node makes its output 'y'",
+        ),
     ],
-    ids=["missing", "empty", "text", "cut", "name"],
+    ids=["missing", "empty", "text", "cut", "name", "output"],
 )
 def test_a_bad_model_file_is_one_line_and_the_output_stays(content, message, run_main, tmp_path):
     if content is not None:

@@ -1,17 +1,21 @@
 """`ortboost profile` on models."""
 
 import json
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from traced_models import chain, control_flow, forest, kernels_by_run
+from tree_models import dictionary_model
 
 import ortboost
 from ortboost._traces import models
-from ortboost._traces.models import ModelProfiler, Settings
+from ortboost._traces.models import Settings, profile_models
 from ortboost.plot import draw_model
 
 pytestmark = pytest.mark.oldest_ort
@@ -19,11 +23,12 @@ pytestmark = pytest.mark.oldest_ort
 
 @pytest.fixture
 def profile(tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "_SECONDS", 0)
+    monkeypatch.setattr(models, "_SECONDS_PER_SESSION", 0)
+    monkeypatch.setattr(models, "_SECONDS_PER_TURN", 0)
 
     def run(model, data=None, rows=100):
         onnx.save(model, tmp_path / "m.onnx")
-        return ModelProfiler(Settings(data, rows, threads=1, warmup=2)).profile(tmp_path / "m.onnx")
+        return profile_models([tmp_path / "m.onnx"], Settings(data, rows, threads=1, warmup=2))[0]
 
     return run
 
@@ -54,17 +59,64 @@ def test_a_model_beside_its_rewritten_form(quick_cli, tmp_path):
     text = quick_cli("profile", "a.onnx", "--compare", "b.onnx", "--data", "rows.npy").stdout
     assert "B = b.onnx on rows.npy (x[7,64]) with 1 thread" in text
     assert "\nForestRegressor " in text
-    assert "% of the time is in 1 node that `ortboost optimize` would replace.\nB: " in text
+    assert "nodes' time, is in 1 node that `ortboost optimize` would replace.\nB: " in text
     assert text.endswith("`ortboost optimize` would replace none of these nodes.\n")
 
 
-def test_models_that_are_compared_get_the_same_drawn_inputs():
+def test_models_that_are_compared_take_turns_on_the_same_drawn_inputs(tmp_path, monkeypatch):
     other = forest()
     [thresholds] = [a for a in other.graph.node[0].attribute if a.name == "nodes_values"]
     thresholds.floats[0] = 99
-    profiler = ModelProfiler(Settings(None, 100, 1, 0))
-    assert profiler._samples_for(forest()) is profiler._samples_for(other)
-    assert list(profiler._samples_for(chain(["a"])).arrays) == ["t0"]
+    paths = [tmp_path / name for name in "abc"]
+    for model, path in zip([forest(), other, chain(["a"])], paths, strict=True):
+        onnx.save(model, path)
+    calls = []
+
+    def run(session, names, feeds, run=onnxruntime.InferenceSession.run):
+        calls.append((session, feeds))
+        return run(session, names, feeds)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run)
+    monkeypatch.setattr(models, "_SECONDS_PER_TURN", 0)
+    profile_models(paths, Settings(None, 100, 1, 0))
+    sessions, feeds = zip(*calls, strict=True)
+    assert len(set(sessions)) == 6
+    assert sessions[:6] == sessions[6:12]
+    np.testing.assert_array_equal(feeds[0]["x"], feeds[2]["x"])
+    assert list(feeds[4]) == ["t0"]
+
+
+def test_a_run_is_timed_without_the_profiler_and_with_the_time_outside_the_nodes(
+    quick_cli, tmp_path, monkeypatch
+):
+    """By the clock, each call from Python takes 0.25 s, or 2 s if the profiler is on."""
+    clock = SimpleNamespace(now=0, sleep=lambda _: None, perf_counter=lambda: clock.now)
+
+    def run(session, *arguments, run=onnxruntime.InferenceSession.run):
+        clock.now += 2 if session.get_session_options().enable_profiling else 0.25
+        return run(session, *arguments)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run)
+    monkeypatch.setattr(models, "time", clock)
+    onnx.save(forest(), tmp_path / "m.onnx")
+    report = json.loads(quick_cli("profile", "m.onnx", "--json", "--rows=1").stdout)
+    assert report["whole_call"] == {
+        "without_profiler": {"median_us": 250_000, "spread": 0},
+        "time_us": 2_000_000,
+        "outside_nodes_us": pytest.approx(2_000_000 - report["node_time_us"]),
+        "python_us": pytest.approx(2_000_000 - report["run_time_us"]),
+    }
+    text = quick_cli("profile", "m.onnx", "--rows=1").stdout
+    assert "\n250 ms a run without the profiler" in text
+    assert "A run took 8.0 times as long with the profiler" in text
+    assert "goes to passing values to and from Python" in text
+    assert re.search(r"\nOutside the nodes +[12]\.\d\d s +(9\d|100)\.\d%", text)
+
+
+def test_a_dictionary_is_drawn_for_a_dict_vectorizer(profile):
+    report = profile(dictionary_model())
+    assert {node.op_type for node in report.summary.nodes} >= {"DictVectorizer"}
+    assert re.match(r"drawn inputs \(x\[\d keys?\]\)", report.inputs)
 
 
 def test_subgraphs_and_the_number_of_runs(profile):

@@ -1,19 +1,25 @@
 import json
 import os
+import re
 import xml.etree.ElementTree as ET
 
+import numpy as np
 import pytest
 from traced_models import AWKWARD_NAMES, chain, control_flow, forest, kernels_by_run, record
 
 from ortboost._figures.profile import make_figure
 from ortboost._traces.labels import format_time, printable
-from ortboost._traces.report import Report
+from ortboost._traces.profile import Profile
 from ortboost._traces.summary import summarize
 
 
-def mean_time(trace, op_type):
+def times(trace, op_type):
     runs = kernels_by_run(trace)[1:]
-    return sum(e["dur"] for run in runs for e in run if e["args"]["op_name"] == op_type) / len(runs)
+    return [sum(e["dur"] for e in run if e["args"]["op_name"] == op_type) for run in runs]
+
+
+def mean_time(trace, op_type):
+    return sum(times(trace, op_type)) / len(times(trace, op_type))
 
 
 def row(output, start):
@@ -30,7 +36,9 @@ def test_the_numbers_of_a_trace(quick_cli, tmp_path):
     numbers = {"time_us": trees, "share": pytest.approx(trees / (trees + sine)), "calls": 1}
     assert report["replaceable"] == numbers
     operator = {"op_type": "TreeEnsembleRegressor", "provider": "CPUExecutionProvider"}
-    assert operator | numbers in report["operators"]
+    low, median, high = np.percentile(times(trace, "TreeEnsembleRegressor"), [25, 50, 75])
+    typical = {"median_us": median, "spread": (high - low) / median}
+    assert operator | numbers | typical in report["operators"]
     node = {"name": "TreeEnsembleRegressor_0", "inside": [], "replaceable": True}
     assert node | operator | numbers in report["nodes"]
 
@@ -42,8 +50,9 @@ def test_the_numbers_of_a_trace(quick_cli, tmp_path):
 def test_two_traces_side_by_side(quick_cli, tmp_path):
     first, second = record(chain(["a", "b"]), tmp_path), record(chain(["a"]), tmp_path)
     text = quick_cli("profile", first.name, "--compare", second.name).stdout
-    before, after = mean_time(first, "Sin"), mean_time(second, "Sin")
-    assert row(text, "Sin").endswith(f"{format_time(after)} 100.0% {before / after:.2f}x")
+    before, after = np.median(times(first, "Sin")), np.median(times(second, "Sin"))
+    cells = rf"{format_time(before)} \d+% {format_time(after)} \d+% ~?{before / after:.2f}x"
+    assert re.fullmatch(f"Sin CPU {cells}", row(text, "Sin"))
     assert row(text, "Cos").endswith("% - - -")
     reports = json.loads(
         quick_cli("profile", "--compare", first.name, second.name, "--json").stdout
@@ -61,14 +70,38 @@ def test_names_stay_text_in_the_terminal_and_the_picture(quick_cli, tmp_path):
         assert printable(name) in picture
 
 
-def test_the_picture_compares_on_one_scale(tmp_path):
-    traces = [record(model, tmp_path) for model in (control_flow(), chain(["a"]))]
-    figure = make_figure([Report.of_trace(trace, summarize(trace)) for trace in traces])
-    first_bars, first_timeline, second_bars, _ = figure.axes
-    assert first_bars.get_xlim() == second_bars.get_xlim()
-    scale = 1000 if "(ms)" in second_bars.get_xlabel() else 1
-    assert second_bars.patches[0].get_width() * scale == pytest.approx(mean_time(traces[1], "Sin"))
+def write_trace(path, durations):
+    """One node, which takes these microseconds in its runs."""
+    events = []
+    for number, duration in enumerate(durations):
+        event = {"ts": number * 10**6, "dur": duration, "tid": 1}
+        node = {"op_name": "Sin", "provider": "CPUExecutionProvider"}
+        events.append(event | {"cat": "Node", "name": "a_kernel_time", "args": node})
+        events.append(event | {"cat": "Session", "name": "model_run"})
+    path.write_text(json.dumps(events))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("other", "cells"),
+    [([90, 96, 104, 110, 50_000], "104 µs 13% ~0.96x"), ([50] * 5, "50.0 µs 0% 2.00x")],
+)
+def test_an_interrupted_run_does_not_move_a_comparison(quick_cli, tmp_path, other, cells):
+    write_trace(tmp_path / "a", [90, 95, 100, 105, 110])
+    write_trace(tmp_path / "b", other)
+    text = quick_cli("profile", "a", "--compare", "b", "--warmup=0").stdout
+    assert row(text, "Sin") == f"Sin CPU 100 µs 10% {cells}"
+
+
+def test_the_picture_has_totals_on_one_scale_and_readable_bars_for_each_side(tmp_path):
+    traces = [record(control_flow(), tmp_path), write_trace(tmp_path / "quick", [0, 2, 2])]
+    figure = make_figure([Profile.of_trace(trace, summarize(trace)) for trace in traces])
+    totals, _, first_timeline, second_bars, _ = figure.axes
+    assert [label.get_text() for label in totals.get_yticklabels()][1] == "quick"
+    assert totals.patches[1].get_width() == (0.002 if "(ms)" in totals.get_xlabel() else 2)
+    assert second_bars.patches[0].get_width() == 2 > second_bars.get_xlim()[1] / 2
     assert len(first_timeline.collections[0].get_paths()) == len(kernels_by_run(traces[0])[-1])
+    assert "or more" in first_timeline.get_legend().get_texts()[0].get_text()
 
 
 def test_a_trace_without_node_events(quick_cli, tmp_path):

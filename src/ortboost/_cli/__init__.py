@@ -3,6 +3,8 @@
 Those modules import their heavy dependencies inside the command, so that `--help` is quick.
 """
 
+import io
+import signal
 import sys
 import warnings
 
@@ -29,6 +31,11 @@ def _overview() -> None:
 def main() -> None:
     """Run the command line. Exit 0 when done, 1 on failure and 2 on misuse."""
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    # A request to stop becomes an exception, so that unfinished files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Reports hold users' names, which the console's encoding may lack.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ortboost")
     except OrtboostError as error:

@@ -16,11 +16,14 @@ from ortboost._cli.shared import (
     KeepOption,
     ModelArgument,
     PlotOption,
+    files_of_data,
+    files_of_model,
     read_data,
     stderr,
     stdout,
 )
 from ortboost._errors import OrtboostError
+from ortboost._files import require_writable
 
 if TYPE_CHECKING:
     from ortboost._inputs.user_data import UserData
@@ -59,6 +62,7 @@ def bench(
         from ortboost._figures.batch_sizes import make_figure
         from ortboost._figures.saving import save_figure
 
+        require_writable(plot, [*files_of_model(model), *files_of_data(data)])
     inputs = read_data(model, data, keep, columns, header, decimal_comma)
     points, changes = _measure(model, inputs, batch_sizes or [], threads)
     title = f"{model.name}, {threads} thread{'s' * (threads > 1)}"

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ortboost._cli.shared import ModelArgument
+from ortboost._cli.shared import ModelArgument, files_of_model
+from ortboost._files import require_writable
 
 
 def draw(
@@ -25,6 +26,8 @@ def draw(
     """Draw a model's graph: operators, types and shapes, subgraphs and forests."""
     from ortboost.plot import draw_model
 
+    if output:
+        require_writable(output, [*files_of_model(model), *filter(None, [profile])])
     drawing = draw_model(model, output, profile=profile)
     if output is None:
-        print(drawing.source, end="")
+        typer.echo(drawing.source.encode(), nl=False)  # DOT is UTF-8, whatever the console is.

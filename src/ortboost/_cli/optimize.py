@@ -1,6 +1,7 @@
 """`ortboost optimize` and `ortboost restore`."""
 
 import json
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,10 +17,13 @@ from ortboost._cli.shared import (
     KeepOption,
     ModelArgument,
     ShapeOption,
+    files_of_data,
+    files_of_model,
     parse_shapes,
     read_data,
     stderr,
 )
+from ortboost._files import is_same_file, require_writable
 
 _Output = Annotated[
     Path,
@@ -63,7 +67,6 @@ def optimize(
     as_json: JsonFlag = False,
 ) -> None:
     """Rewrite a model, check its answers, measure the gain and write the result."""
-    from ortboost._files import require_writable
     from ortboost._onnx.model_files import save_model
     from ortboost._optimize import optimizing
     from ortboost._optimize.report import Status
@@ -71,7 +74,8 @@ def optimize(
     sizes = parse_shapes(shape or [])
     if sizes and data:
         raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
-    require_writable(output)
+    protected = [*_files_to_keep(model, output), *files_of_data(data)]
+    require_writable(output, protected)
     inputs = read_data(model, data, keep, columns, header, decimal_comma)
     with stderr.status("Rewriting, checking and timing"):
         report = optimizing.optimize(
@@ -86,13 +90,15 @@ def optimize(
     if report.status == Status.ANSWERS_DIFFER:
         ending = "Nothing was written."
     else:
-        save_model(report.model, output)
+        save_model(report.model, output, protected)
         ending = _HOW_TO_OPEN.format(
             path=output, literal=json.dumps(str(output), ensure_ascii=False)
         )
         if report.status == Status.NOTHING_TO_GAIN:
             ending = f"Wrote {output}, which is the same model."
     print(report.to_json() if as_json else f"{report}\n\n{ending}")
+    if as_json and report.check and report.check.doubt:
+        warnings.warn(report.check.warning, stacklevel=1)
     if report.status == Status.ANSWERS_DIFFER:
         raise typer.Exit(1)
 
@@ -102,5 +108,10 @@ def restore(model: ModelArgument, output: _Output) -> None:
     from ortboost._onnx.model_files import save_model
     from ortboost._optimize import rewriting
 
-    save_model(rewriting.restore(model), output)
+    save_model(rewriting.restore(model), output, _files_to_keep(model, output))
     print(f"Wrote {output}.")
+
+
+def _files_to_keep(model: Path, output: Path) -> list[Path]:
+    """A model may replace itself. Otherwise it must still work afterwards."""
+    return [] if is_same_file(model, output) else files_of_model(model)

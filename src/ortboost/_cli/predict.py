@@ -2,8 +2,6 @@
 
 import json
 import os
-import signal
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,6 +20,7 @@ from ortboost._cli.shared import (
     KeepOption,
     ModelArgument,
     describe_table,
+    files_of_model,
     stderr,
 )
 
@@ -69,8 +68,7 @@ def predict(
     from ortboost._units import format_quantity
 
     start = time.perf_counter()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clean up.
-    scoring.require_apart(output, data, model)
+    scoring.require_apart(output, data, *files_of_model(model))
     if engine == Engine.RAY:
         from ortboost._jobs import ray_engine
 

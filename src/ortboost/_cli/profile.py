@@ -1,6 +1,7 @@
 """`ortboost profile`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,8 @@ from ortboost._cli.shared import (
     KeepOption,
     PlotOption,
     ShapeOption,
+    files_of_data,
+    files_of_model,
     parse_shapes,
     read_data,
     stderr,
@@ -22,7 +25,7 @@ from ortboost._cli.shared import (
 from ortboost._files import require_writable
 
 if TYPE_CHECKING:
-    from ortboost._traces.report import Report
+    from ortboost._traces.profile import Profile
 
 # The tag of `ir_version`, which every writer of ONNX puts first.
 _MODEL_START = b"\x08"
@@ -60,7 +63,7 @@ def profile(
     as_json: JsonFlag = False,
 ) -> None:
     """Show where a model's time goes, by operator type and by node."""
-    from ortboost._cli.profile_tables import print_comparison, print_report
+    from ortboost._cli.profile_tables import print_comparison, print_profile
 
     if len(files) != 1 + compare:
         raise typer.BadParameter("give one file, or two with --compare")
@@ -74,36 +77,36 @@ def profile(
         raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
     if save_trace and len(models) != 1:
         raise typer.BadParameter("give exactly one model", param_hint="--save-trace")
-    if save_trace:
-        require_writable(save_trace)
+    for output in filter(None, (save_trace, plot)):
+        model_files = (file for model in models for file in files_of_model(model))
+        require_writable(output, [*files, *model_files, *files_of_data(data)])
     if plot:
         from ortboost._figures.profile import make_figure
         from ortboost._figures.saving import save_figure
+    of_models: Iterator[Profile] = iter(())
     if models:
-        from ortboost._traces.models import ModelProfiler, Settings
+        from ortboost._traces.models import Settings, profile_models
 
         inputs = read_data(models[0], data, keep, columns, header, decimal_comma)
         settings = Settings(
             data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs, sizes
         )
-        profiler = ModelProfiler(settings)
+        with stderr.status("Running the model"):
+            of_models = iter(profile_models(models, settings))
+    profiles = [
+        next(of_models) if file in models else _read_trace(file, 1 if warmup is None else warmup)
+        for file in files
+    ]
 
-    reports = []
-    for file in files:
-        if file in models:
-            with stderr.status("Running the model"):
-                reports.append(profiler.profile(file))
-        else:
-            reports.append(_read_trace(file, 1 if warmup is None else warmup))
     if as_json:
-        documents = [report.to_json() for report in reports]
+        documents = [each.to_json() for each in profiles]
         print(json.dumps(documents if compare else documents[0], indent=2))
     elif compare:
-        print_comparison(reports[0], reports[1], top)
+        print_comparison(profiles[0], profiles[1], top)
     else:
-        print_report(reports[0], top)
+        print_profile(profiles[0], top)
     if plot:
-        save_figure(make_figure(reports), plot)
+        save_figure(make_figure(profiles), plot)
 
 
 def _is_model(path: Path) -> bool:
@@ -115,13 +118,13 @@ def _is_model(path: Path) -> bool:
         return file.read(1) == _MODEL_START
 
 
-def _read_trace(trace: Path, warmup: int) -> "Report":
+def _read_trace(trace: Path, warmup: int) -> "Profile":
     from rich.progress import Progress
 
-    from ortboost._traces.report import Report
+    from ortboost._traces.profile import Profile
     from ortboost._traces.summary import summarize
 
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
         task = progress.add_task("Reading the trace", total=trace.stat().st_size or None)
         summary = summarize(trace, warmup, lambda size: progress.advance(task, size))
-    return Report.of_trace(trace, summary)
+    return Profile.of_trace(trace, summary)

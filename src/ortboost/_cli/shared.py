@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from ortboost._files import require_writable
-
 if TYPE_CHECKING:
     from ortboost._onnx.runtime import Feeds
     from ortboost._tables.sources import Reading
@@ -18,10 +16,8 @@ _MOST_TABLE_ROWS = 100_000
 
 
 def _check_picture(path: Path | None) -> Path | None:
-    if path:
-        if path.suffix.lower() not in (".png", ".svg"):
-            raise typer.BadParameter("name a .png or .svg file")
-        require_writable(path)
+    if path and path.suffix.lower() not in (".png", ".svg"):
+        raise typer.BadParameter("name a .png or .svg file")
     return path
 
 
@@ -108,6 +104,22 @@ def parse_shapes(options: list[str]) -> dict[str, list[int]]:
             raise typer.BadParameter(rule, param_hint="--shape")
         shapes[match[1]] = [int(size) for size in re.split("[x,]", match[2])]
     return shapes
+
+
+def files_of_model(model: Path) -> list[Path]:
+    """Return a model's file and those of its external data."""
+    from ortboost._onnx.model_files import external_files
+
+    return [model, *external_files(model)] if model.is_file() else [model]
+
+
+def files_of_data(data: Path | None) -> list[Path]:
+    """Return the file that `--data` names, or the files that are read from its folder."""
+    if data and data.is_dir():
+        from ortboost._tables.parquet_files import parquet_files
+
+        return parquet_files(data)
+    return [data] if data else []
 
 
 def read_data(

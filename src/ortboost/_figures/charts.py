@@ -86,6 +86,7 @@ def draw_timeline(
     fences: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
     quantile: float = 0.5,
     fontsize: float = 12,
+    legend: bool = False,
 ) -> None:
     """Draw kernels as boxes, with time running downwards.
 
@@ -97,6 +98,7 @@ def draw_timeline(
         fences: The top and the bottom of each box, if not the kernel's start and end.
         quantile: Kernels at or above this quantile of the durations get warm colours.
         fontsize: Of the labels, in points.
+        legend: Explain the colours in a legend, and not in the caption.
     """
     from matplotlib.collections import PolyCollection
     from matplotlib.ticker import FuncFormatter
@@ -142,10 +144,31 @@ def draw_timeline(
     ax.set(xlim=(0, _LABELS_END), ylim=(top + span, top), xticks=[], ylabel=f"time ({unit})")
     ax.yaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time / size:g}"))
     ax.spines[["top", "right", "bottom"]].set_visible(False)
-    caption = f"red and orange: {format_time(float(durations[slow].min()))} or more"
+    threshold = format_time(float(durations[slow].min()))
+    captions = [] if legend else [f"red and orange: {threshold} or more"]
     if len(labelled) < len(starts):
-        caption += f"; labels: the {len(labelled)} longest of {len(starts):,} kernels"
-    ax.set_xlabel(caption, loc="left", fontsize="small")
+        captions.append(f"labels: the {len(labelled)} longest of {len(starts):,} kernels")
+    ax.set_xlabel("; ".join(captions), loc="left", fontsize="small")
+    if legend:
+        _add_colour_legend(ax, threshold)
+
+
+def _add_colour_legend(ax: Axes, threshold: str) -> None:
+    """Each entry shows two colours, which neighbouring kernels take in turns."""
+    from matplotlib.legend_handler import HandlerTuple
+    from matplotlib.patches import Patch
+
+    ax.legend(
+        [tuple(Patch(color=colour) for colour in pair) for pair in (_SLOW_COLOURS, _FAST_COLOURS)],
+        [f"a node of {threshold} or more", "a quicker one"],
+        handler_map={tuple: HandlerTuple(ndivide=None, pad=0)},
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        borderaxespad=0,
+        ncols=2,
+        frameon=False,
+        fontsize="small",
+    )
 
 
 def _kernel_label(position: int, kernel: Kernel, width: int) -> str:

@@ -12,24 +12,24 @@ from ortboost._onnx import graphs
 from ortboost._passes.trees.nodes import forests_in
 
 _CATEGORY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s")
-_KEEP_COLUMNS = ("Identity", "Cast", "Imputer")
+_KEEP_COLUMNS = ("Identity", "Cast", "Imputer", "DictVectorizer")
 _PICK_COLUMNS = ("Gather", "ArrayFeatureExtractor")
 
 
 @dataclass
-class Landmarks:
-    """Those of one input."""
+class Boundaries:
+    """The thresholds and categories that the values of one input are compared with."""
 
     columns: list[NDArray[np.int64]] = field(default_factory=list)
     thresholds: list[NDArray[np.float64]] = field(default_factory=list)
-    """Pairs with `columns`, entry by entry."""
+    """Each threshold applies to the column at the same place in `columns`."""
     categories: dict[int, list[Any]] = field(default_factory=dict)
-    """By column."""
+    """The categories that an encoder knows, for each column that has one."""
 
 
-def find_landmarks(model: ModelProto) -> dict[str, Landmarks]:
+def find_boundaries(model: ModelProto) -> dict[str, Boundaries]:
     """Trace what trees and encoders compare with back to the inputs, as far as that is simple."""
-    found: dict[str, Landmarks] = defaultdict(Landmarks)
+    found: dict[str, Boundaries] = defaultdict(Boundaries)
     tracer = _Tracer(model)
     for node, forest in forests_in(model.graph):
         for name, columns, values in tracer.trace(node.input[0], *forest.thresholds()):
@@ -46,6 +46,7 @@ def find_landmarks(model: ModelProto) -> dict[str, Landmarks]:
 
 
 _Marks = tuple[str, NDArray[np.int64], NDArray[np.float64]]
+"""The name of a matrix, some of its columns, and a threshold for each of those."""
 
 
 class _Tracer:

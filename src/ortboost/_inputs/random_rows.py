@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
-from ortboost._inputs.boundaries import Landmarks, find_landmarks
+from ortboost._inputs.boundaries import Boundaries, find_boundaries
 from ortboost._inputs.samples import Input, Samples, model_inputs
 from ortboost._inputs.sizes import Sizes, with_sizes, with_typical_sizes
 
 _MAX_CELLS = 40_000_000
 _NAN_SHARE = 0.02
+_KEYS_PER_ROW = 50
 
 
 def draw_samples(
@@ -23,29 +24,38 @@ def draw_samples(
     Very wide models get fewer rows. A free dimension other than the rows has the size 1, unless
     `sizes` has it or a network's inputs are to be `typical`.
     """
-    inputs, landmarks = model_inputs(model), find_landmarks(model)
+    inputs, boundaries = model_inputs(model), find_boundaries(model)
     sized = with_sizes(inputs, sizes or {})
     if typical and not any(i.by_row for i in inputs):
         sized = with_typical_sizes(sized)
     rows = next((i.fixed_rows for i in sized if i.by_row and i not in inputs), None) or rows
-    shapes = {i.name: _shape(i, landmarks[i.name]) for i in sized}
+    shapes = {i.name: _shape(i, boundaries[i.name]) for i in sized}
     cells_per_row = sum(prod(shapes[i.name][1:]) for i in inputs if i.by_row)
     rows = max(1, min(rows, _MAX_CELLS // max(cells_per_row, 1)))
     rng = np.random.default_rng(0)
     arrays = {
-        i.name: _draw_rows(rng, i.dtype, (rows, *shapes[i.name][1:]), landmarks[i.name])
+        i.name: _draw_rows(rng, i.dtype, (rows, *shapes[i.name][1:]), boundaries[i.name])
         if i.by_row
         else _draw_plain(rng, i.dtype, shapes[i.name])
         for i in inputs
     }
+    for model_input in inputs:
+        if model_input.keys:
+            _leave_out_keys(rng, arrays[model_input.name])
     return Samples(inputs, arrays)
 
 
-def _shape(target: Input, landmarks: Landmarks) -> tuple[int, ...]:
-    declared = ("", "") if target.shape is None else target.shape
+def _leave_out_keys(rng: np.random.Generator, matrix: NDArray[Any]) -> None:
+    """A real dictionary holds a few of the model's keys, and a model may know a million."""
+    kept = min(_KEYS_PER_ROW / matrix.shape[1], 0.9)
+    matrix[rng.random(matrix.shape, np.float32) > kept] = 0 if matrix.dtype.kind != "O" else ""
+
+
+def _shape(model_input: Input, boundaries: Boundaries) -> tuple[int, ...]:
+    declared = ("", "") if model_input.shape is None else model_input.shape
     shape = [size if isinstance(size, int) else 1 for size in declared]
     if len(declared) == 2 and isinstance(declared[1], str):
-        shape[1] = 1 + max((int(c.max(initial=0)) for c in landmarks.columns), default=0)
+        shape[1] = 1 + max((int(c.max(initial=0)) for c in boundaries.columns), default=0)
     return tuple(shape)
 
 
@@ -59,24 +69,24 @@ def _draw_plain(
 
 
 def _draw_rows(
-    rng: np.random.Generator, dtype: np.dtype[Any], shape: tuple[int, ...], landmarks: Landmarks
+    rng: np.random.Generator, dtype: np.dtype[Any], shape: tuple[int, ...], boundaries: Boundaries
 ) -> NDArray[Any]:
     matrix = _draw_plain(rng, dtype, shape).reshape(shape[0], -1)
-    if landmarks.columns and dtype.kind in "fi":
-        _put_thresholds(rng, matrix, landmarks)
+    if boundaries.columns and dtype.kind in "fi":
+        _put_thresholds(rng, matrix, boundaries)
     if dtype.kind == "f":
         # Half of the rows stay whole: a NaN can decide a wide model's path by itself.
         holed = matrix[::2]
         holed[rng.random(holed.shape, np.float32) < 2 * _NAN_SHARE] = np.nan
-    for column, categories in landmarks.categories.items():
+    for column, categories in boundaries.categories.items():
         if column < matrix.shape[1] and isinstance(categories[0], str) == (dtype.kind == "O"):
             matrix[:, column] = rng.choice(np.array(categories, dtype), len(matrix))
     return matrix.reshape(shape)
 
 
-def _put_thresholds(rng: np.random.Generator, matrix: NDArray[Any], landmarks: Landmarks) -> None:
+def _put_thresholds(rng: np.random.Generator, matrix: NDArray[Any], boundaries: Boundaries) -> None:
     """Each cell takes the threshold of a random split on its column, or one of its neighbours."""
-    columns, values = np.concatenate(landmarks.columns), np.concatenate(landmarks.thresholds)
+    columns, values = np.concatenate(boundaries.columns), np.concatenate(boundaries.thresholds)
     order = np.argsort(columns, kind="stable")
     used, first, count = np.unique(columns[order], return_index=True, return_counts=True)
     for column, start, size in zip(used, first, count, strict=True):

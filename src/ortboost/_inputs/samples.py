@@ -1,7 +1,7 @@
 """The inputs on which a model is checked and timed, and how they split into batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,35 +24,67 @@ class Input:
     """A free dimension is its name, or "". None: the rank is free too."""
     by_row: bool
     """Whether its first axis counts rows, which the model scores one by one."""
+    keys: tuple[str | int, ...] | None = None
+    """Set for an input that is a dictionary: the keys that its DictVectorizer knows. Its values are
+    held like any matrix, with a column for each key, and are fed one row at a time."""
 
     @property
     def fixed_rows(self) -> int | None:
         return self.shape[0] if self.shape and isinstance(self.shape[0], int) else None
 
+    def feed(self, array: NDArray[Any]) -> Any:
+        """Return an array in the form that ONNX Runtime takes for this input."""
+        if self.keys is None:
+            return array
+        # An absent key means 0, but ONNX Runtime refuses a dictionary with no key at all.
+        present = np.flatnonzero(array[0]).tolist() or [0]
+        return dict(zip((self.keys[i] for i in present), array[0, present].tolist(), strict=True))
+
 
 def model_inputs(model: ModelProto) -> list[Input]:
     """Return the inputs that have no default. Only a model with trees is taken to have rows."""
     defaults = {tensor.name for tensor in model.graph.initializer}
-    values = [value for value in model.graph.input if value.name not in defaults]
-    shapes = [_shape(value) for value in values]
+    inputs = [_describe(value, model) for value in model.graph.input if value.name not in defaults]
     nodes = graphs.all_nodes(model)
-    has_trees = any(is_tree_node(node) or is_forest_node(node) for node in nodes)
-    # Rows are along the free first axes, or else along those as long as the first matrix's.
-    leading = [None if shape == () else shape[0] if shape else "" for shape in shapes]
-    by_row = [isinstance(size, str) for size in leading]
-    if not any(by_row):
-        fixed = next((shape[0] for shape in shapes if shape and len(shape) > 1), -1)
-        by_row = [size == fixed for size in leading]
-    return [
-        Input(value.name, _dtype(value), shape, has_trees and rows)
-        for value, shape, rows in zip(values, shapes, by_row, strict=True)
-    ]
+    if not any(is_tree_node(node) or is_forest_node(node) for node in nodes):
+        return inputs
+    # Rows lie along the free first axes. If there is none, they lie along the first axes that are
+    # as long as that of the first matrix.
+    if any(_has_free_first_axis(i) for i in inputs):
+        return [replace(i, by_row=_has_free_first_axis(i) or i.keys is not None) for i in inputs]
+    rows = next((i.fixed_rows for i in inputs if i.shape and len(i.shape) > 1), -1)
+    return [replace(i, by_row=i.fixed_rows == rows) for i in inputs]
 
 
-def _dtype(value: ValueInfoProto) -> np.dtype[Any]:
-    if not value.type.tensor_type.elem_type:
-        raise OrtboostError(f"the input {value.name!r} is not a tensor, so ortboost cannot feed it")
-    return helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+def _has_free_first_axis(model_input: Input) -> bool:
+    return model_input.shape != () and model_input.fixed_rows is None
+
+
+def _describe(value: ValueInfoProto, model: ModelProto) -> Input:
+    if element_type := value.type.tensor_type.elem_type:
+        return Input(value.name, _dtype(value.name, element_type), _shape(value), by_row=False)
+    element_type = value.type.map_type.value_type.tensor_type.elem_type
+    if element_type and (keys := _vocabulary(value.name, model)):
+        return Input(value.name, _dtype(value.name, element_type), (1, len(keys)), False, keys)
+    raise OrtboostError(
+        f"the input {value.name!r} is neither a tensor nor the dictionary of a DictVectorizer, "
+        "so ortboost cannot feed it"
+    )
+
+
+def _vocabulary(name: str, model: ModelProto) -> tuple[str | int, ...]:
+    for node in model.graph.node:
+        if graphs.is_standard(node, "DictVectorizer") and name in node.input:
+            words = graphs.attribute(node, "string_vocabulary", [])
+            numbers = graphs.attribute(node, "int64_vocabulary", [])
+            return (*(word.decode(errors="replace") for word in words), *numbers)
+    return ()
+
+
+def _dtype(name: str, element_type: int) -> np.dtype[Any]:
+    if element_type not in helper.get_all_tensor_dtypes():
+        raise OrtboostError(f"the input {name!r} has the unknown element type {element_type}")
+    return helper.tensor_dtype_to_np_dtype(element_type)
 
 
 def _shape(value: ValueInfoProto) -> tuple[int | str, ...] | None:
@@ -77,16 +109,18 @@ class Samples:
     @property
     def fixed_rows(self) -> int | None:
         """The one batch size that the model accepts, if it declares one."""
-        return next((i.fixed_rows for i in self.inputs if i.by_row), None)
+        return next((i.fixed_rows for i in self.inputs if i.by_row and i.fixed_rows), None)
 
     def batch(self, first: int, rows: int) -> Feeds:
         """Return `rows` rows from `first` on, starting over at the end."""
         indices = np.arange(first, first + rows)
-        return self.arrays | {
-            i.name: self.arrays[i.name].take(indices, axis=0, mode="wrap")
-            for i in self.inputs
-            if i.by_row
-        }
+        feeds = {}
+        for model_input in self.inputs:
+            array = self.arrays[model_input.name]
+            if model_input.by_row:
+                array = array.take(indices, axis=0, mode="wrap")
+            feeds[model_input.name] = model_input.feed(array)
+        return feeds
 
     def covering(self, rows: int) -> Iterator[tuple[int, Feeds]]:
         """Yield batches of at most `rows` rows that hold every row, each after its size."""

@@ -64,15 +64,15 @@ def with_typical_sizes(inputs: list[Input]) -> list[Input]:
     return [sized(i, size) for i in inputs]
 
 
-def _symbols_in(target: Input, given: tuple[int, ...]) -> dict[int | str, int]:
+def _symbols_in(model_input: Input, given: tuple[int, ...]) -> dict[int | str, int]:
     """The sizes that a whole shape gives to an input's named dimensions."""
-    if target.shape is None:
+    if model_input.shape is None:
         return {}
-    pairs = list(zip(target.shape, given, strict=False))
-    if len(given) != len(target.shape) or any(isinstance(d, int) and d != n for d, n in pairs):
-        declared = ", ".join(str(size or "?") for size in target.shape)
+    pairs = list(zip(model_input.shape, given, strict=False))
+    if len(given) != len(model_input.shape) or any(isinstance(d, int) and d != n for d, n in pairs):
+        declared = ", ".join(str(size or "?") for size in model_input.shape)
         raise OrtboostError(
-            f"the input {target.name!r} has the shape [{declared}], not {list(given)}"
+            f"the input {model_input.name!r} has the shape [{declared}], not {list(given)}"
         )
     return {d: n for d, n in pairs if isinstance(d, str) and d}
 

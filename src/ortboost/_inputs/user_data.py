@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -59,32 +59,41 @@ def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
         raise OrtboostError(f"{path} {cause}") from error
 
 
-def _fit(target: Input, array: NDArray[Any]) -> NDArray[Any]:
-    array = _convert(target, array)
-    if target.shape is None:
+def _fit(model_input: Input, array: NDArray[Any]) -> NDArray[Any]:
+    if model_input.keys and array.size and all(isinstance(row, Mapping) for row in array.flat):
+        array = _vectorized(model_input.keys, array.ravel().tolist())
+    array = _convert(model_input, array)
+    if model_input.shape is None:
         # Trees take a vector as one row.
-        return np.atleast_2d(array) if target.by_row else array
-    if target.by_row and array.ndim == 1 and len(target.shape) == 2:
-        array = array[:, None] if target.shape[1] == 1 else array[None]
-    sizes = list(zip(target.shape, array.shape, strict=False))[target.by_row :]
-    if array.ndim != len(target.shape) or any(isinstance(n, int) and n != m for n, m in sizes):
-        declared = ", ".join(str(size or "?") for size in target.shape)
+        return np.atleast_2d(array) if model_input.by_row else array
+    if model_input.by_row and array.ndim == 1 and len(model_input.shape) == 2:
+        array = array[:, None] if model_input.shape[1] == 1 else array[None]
+    sizes = list(zip(model_input.shape, array.shape, strict=False))[model_input.by_row :]
+    if array.ndim != len(model_input.shape) or any(isinstance(n, int) and n != m for n, m in sizes):
+        declared = ", ".join(str(size or "?") for size in model_input.shape)
         raise OrtboostError(
-            f"the input {target.name!r} has the shape [{declared}], "
+            f"the input {model_input.name!r} has the shape [{declared}], "
             f"but the data has {list(array.shape)}"
         )
     return array
 
 
-def _convert(target: Input, array: NDArray[Any]) -> NDArray[Any]:
+def _vectorized(keys: Sequence[Any], rows: Sequence[Mapping[Any, Any]]) -> NDArray[Any]:
+    """Give each key a column, as DictVectorizer does. It too ignores keys that it does not know."""
+    return np.array([[row.get(key, 0) for key in keys] for row in rows])
+
+
+def _convert(model_input: Input, array: NDArray[Any]) -> NDArray[Any]:
     """Numbers may be rounded to a float type, but must fit any other exactly."""
-    is_text = target.dtype == object
-    if array.dtype.kind in ("OUS" if is_text else "biuf") or array.dtype == target.dtype:
+    is_text = model_input.dtype == object
+    if array.dtype.kind in ("OUS" if is_text else "biuf") or array.dtype == model_input.dtype:
         with np.errstate(invalid="ignore", over="ignore"):
-            converted = (array.astype(str) if is_text else array).astype(target.dtype, order="C")
-        if is_text or target.dtype.kind not in "biu" or (converted == array).all():
+            converted = (array.astype(str) if is_text else array).astype(
+                model_input.dtype, order="C"
+            )
+        if is_text or model_input.dtype.kind not in "biu" or (converted == array).all():
             return converted
-    expected = "text" if is_text else target.dtype
+    expected = "text" if is_text else model_input.dtype
     raise OrtboostError(
-        f"the input {target.name!r} takes {expected}, but the data is {array.dtype}"
+        f"the input {model_input.name!r} takes {expected}, but the data is {array.dtype}"
     )

@@ -10,7 +10,7 @@ import pyarrow as pa
 from onnx import ModelProto
 
 from ortboost._errors import OrtboostError
-from ortboost._files import replacing, require_writable
+from ortboost._files import is_same_file, replacing, require_writable
 from ortboost._tables.sources import PARQUET_SUFFIXES, Selection, Source, naming
 from ortboost._tables.writers import csv_writer, parquet_writer
 from ortboost.batch import Scorer
@@ -68,11 +68,10 @@ class Job:
 
 def require_apart(output: Path, *inputs: Path) -> None:
     """Refuse an output that would replace an input, or be read as one by the next job."""
-    require_writable(output)
+    require_writable(output, inputs)
     for path in inputs:
-        if any(p.exists() and p.samefile(path) for p in (output, *output.resolve().parents)):
-            relation = "is inside" if path.is_dir() and output != path else "would overwrite"
-            raise OrtboostError(f"the output {output} {relation} the input {path}")
+        if path.is_dir() and any(is_same_file(path, above) for above in output.resolve().parents):
+            raise OrtboostError(f"the output {output} is inside the input {path}")
 
 
 def require_file_name(output: Path) -> None:

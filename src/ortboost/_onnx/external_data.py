@@ -86,7 +86,7 @@ def inner_external_tensors(model: ModelProto) -> list[TensorProto]:
 
 def _inner_tensors(model: ModelProto) -> Iterator[TensorProto]:
     sparse = list(model.graph.sparse_initializer)
-    for node in graphs.nodes_in(n for body in (model.graph, *model.functions) for n in body.node):
+    for node in graphs.all_nodes(model):
         for attribute in node.attribute:
             yield from (attribute.t, *attribute.tensors)
         for subgraph in graphs.subgraphs(node):

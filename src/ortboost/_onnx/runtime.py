@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import onnxruntime
-from numpy.typing import NDArray
 from onnx import ModelProto, parser
 
 from ortboost._errors import OrtboostError
 from ortboost._onnx.model_files import as_ort_input
 from ortboost._operators.library import register
 
-Feeds = Mapping[str, NDArray[Any]]
+Feeds = Mapping[str, Any]
+"""An array for each input, or a dictionary for the input of a DictVectorizer."""
 
 _FATAL_ONLY = 4
 _STATUS = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")

@@ -14,6 +14,7 @@ from ortboost._passes.decisions import Decision, Outcome, any_change
 from ortboost._passes.trees.replace import make_reference
 from ortboost._passes.zipmap import drop_zipmaps
 from ortboost._verify.comparison import Difference, compare
+from ortboost._verify.variety import Variety
 
 BATCH_ROWS = 10_000
 _SINGLE_ROWS = 16
@@ -47,15 +48,19 @@ def check_answers(rewrite: Rewrite, stock: Runner | None, samples: Samples, draw
     stock, reference = _stock_and_reference(rewrite, stock)
     misreader = stock if stock is not reference else None
     difference = corrected = Difference()
+    variety = Variety()
     for rows, feeds in samples.covering(BATCH_ROWS):
         expected = reference.outputs(feeds)
+        variety.add(expected, rows)
         difference += compare(expected, ours.outputs(feeds), rows)
         if misreader:
             corrected += compare(expected, misreader.outputs(feeds), rows)
     if not difference.rows:
         difference += _compare_single_rows(reference, ours, samples)
     rows_corrected = corrected.rows if misreader else None
-    return replace(check, difference=difference, rows_corrected=rows_corrected)
+    return replace(
+        check, difference=difference, rows_corrected=rows_corrected, doubt=variety.doubt()
+    )
 
 
 def _stock_and_reference(rewrite: Rewrite, stock: Runner | None) -> tuple[Runner | None, Runner]:

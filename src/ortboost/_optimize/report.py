@@ -34,6 +34,19 @@ class Check:
     """Those of a network's inputs."""
     seeded: Sequence[str] = ()
     """The random nodes that were given a seed for the check."""
+    doubt: str = ""
+    """Why the original's answers could not show a fault, such as that they are all NaN."""
+
+    @property
+    def warning(self) -> str:
+        if not self.doubt:
+            return ""
+        advice = (
+            "Check the export, or give real rows with --data"
+            if self.drawn
+            else "Check the export and the data"
+        )
+        return f"{self.doubt}, in the original model too, so the check proves little. {advice}."
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,7 @@ class Report:
             "largest_difference": _finite(self.check.difference.largest),
             "rows_differing": self.check.difference.rows,
             "rows_corrected": self.check.rows_corrected,
+            "warning": self.check.warning or None,
         }
         nodes = [
             {"outcome": d.outcome, "op_type": d.op_type, "node": d.node, "detail": d.detail}
@@ -88,7 +102,8 @@ class Report:
 
     def __repr__(self) -> str:
         findings = [f"{label:<12}{text}" for label, text in (*self._nodes(), *self._answers())]
-        sections = (findings, [*self._table()], [*self._notes()])
+        warning = [f"WARNING: {self.check.warning}"] if self.check and self.check.doubt else []
+        sections = (warning, findings, [*self._table()], [*self._notes()])
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
     def _nodes(self) -> Iterator[tuple[str, str]]:
@@ -113,7 +128,8 @@ class Report:
         if not self.measurements and self.status == Status.NOTHING_TO_GAIN:
             yield "tried on", inputs
             return
-        yield "checked", f"{inputs}: largest difference {check.difference.largest:.2g}"
+        result = f"largest difference {check.difference.largest:.2g}"
+        yield "checked", f"{inputs}: {result}{f', but {check.doubt}' if check.doubt else ''}"
         stock = f"ONNX Runtime {onnxruntime.__version__}"
         if check.rows_corrected:
             yield "changed", f"{check.rows_corrected:,} of those rows, which {stock} gets wrong"

@@ -24,6 +24,10 @@ def row_inputs(model: ModelProto) -> list[Input]:
         raise OrtboostError("the model has no inputs, so rows cannot feed it")
     if scalar := next((target for target in inputs if target.shape == ()), None):
         raise OrtboostError(f"the input {scalar.name!r} is a scalar, so rows cannot feed it")
+    if mapping := next((i for i in inputs if i.keys), None):
+        raise OrtboostError(
+            f"the input {mapping.name!r} is a dictionary, so columns cannot feed it"
+        )
     return inputs
 
 

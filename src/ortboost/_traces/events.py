@@ -57,6 +57,13 @@ def read_events(
                 yield event
 
 
+def is_cut_off(path: Path) -> bool:
+    """Whether a trace that ONNX Runtime has just closed lacks its end, as on a full disk."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 8, 0))
+        return not file.read().rstrip().endswith(b"\n]")
+
+
 def _has_ort_layout(head: str) -> bool:
     """Whether a file, however short it was cut, opens as ONNX Runtime opens a trace."""
     opening = f"[{_EVENT_START}"

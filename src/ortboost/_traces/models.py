@@ -1,8 +1,10 @@
 """Running models under ONNX Runtime's profiler, on the inputs that `optimize` would use."""
 
 import shutil
+import statistics
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,14 +25,17 @@ from ortboost._onnx.providers import provider_of
 from ortboost._onnx.runtime import Feeds, one_line_errors, session_options
 from ortboost._passes.decisions import Decision, Outcome
 from ortboost._passes.trees.replace import TreeDecision
+from ortboost._traces.events import is_cut_off
 from ortboost._traces.graph_names import traced_nodes
 from ortboost._traces.labels import count
-from ortboost._traces.report import FOREST_OPERATORS, Report
-from ortboost._traces.summary import Node, Summary, summarize
-from ortboost._verify.measure import fresh_batches
+from ortboost._traces.profile import FOREST_OPERATORS, CallTimes, Profile
+from ortboost._traces.summary import Node, Summary, Typical, summarize
+from ortboost._verify.measure import POOL_SPIN_SECONDS, fresh_batches
 
-_SECONDS = 1.0
-_MIN_RUNS, _MAX_RUNS = 5, 200
+_SECONDS_PER_SESSION = 0.75
+_SECONDS_PER_TURN = 0.02
+_MIN_TURNS, _MAX_TURNS = 5, 20
+_MAX_RUNS_PER_TURN = 10
 _DRAWN_ROWS = 10_000
 _INPUTS_DESCRIBED = 3
 
@@ -51,38 +56,119 @@ class Settings:
     sizes: Sizes | None = None
 
 
-class ModelProfiler:
-    """Profiles models in turn. Those with the same inputs get the same values, to be compared."""
+def profile_models(paths: Sequence[Path], settings: Settings) -> list[Profile]:
+    """Profile models side by side. They take turns, so that a busy machine slows them alike."""
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        subjects: list[_Subject] = []
+        for number, path in enumerate(paths):
+            earlier = subjects[-1].samples if subjects else None
+            subjects.append(_Subject(path, settings, earlier, Path(folder, f"trace{number}")))
+            # Windows cannot remove the folder while a trace in it is open.
+            stack.callback(subjects[-1].close)
+        _take_turns(subjects, settings)
+        return [subject.finish() for subject in subjects]
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._samples: Samples | None = None
 
-    def profile(self, path: Path) -> Report:
-        settings = self._settings
-        model = load_model(path)
-        rewritten = load_model(model)
-        decisions = _passes.apply(rewritten, _passes.Options(fuse_for=provider_of("cpu")))
-        _require_runnable(path, decisions)
+class _Session:
+    """A session that goes round its batches, and remembers how long each call took."""
 
-        samples = self._samples_for(rewritten)
-        batches = fresh_batches(samples, samples.fixed_rows or min(settings.rows, samples.rows))
-        with TemporaryDirectory() as folder:
-            trace = _record(model, path, batches, settings, Path(folder))
-            summary = summarize(trace, settings.warmup)
-            if settings.keep_trace:
-                with replacing(settings.keep_trace) as scratch:
-                    shutil.move(trace, scratch)
-        replaceable = _replaceable(summary, model, rewritten, decisions)
-        return Report(path, summary, replaceable, _describe(batches[0], settings))
+    def __init__(
+        self, model: ModelProto, path: Path, settings: Settings, trace_prefix: Path | None = None
+    ) -> None:
+        options = session_options(settings.threads)
+        if trace_prefix:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(trace_prefix)
+        with as_ort_input(model) as stored, one_line_errors(f"ONNX Runtime cannot open {path}"):
+            self.session = onnxruntime.InferenceSession(stored, options, ["CPUExecutionProvider"])
+        inputs = "these inputs" if settings.data else "drawn inputs, so pass --data or --shape"
+        self._failure = f"{path} fails on {inputs}"
+        self.microseconds: list[float] = []
 
-    def _samples_for(self, model: ModelProto) -> Samples:
-        if self._settings.data:
-            return read_samples(model, self._settings.inputs or self._settings.data)
-        if self._samples is None or self._samples.inputs != model_inputs(model):
-            rows = max(self._settings.rows, _DRAWN_ROWS)
-            self._samples = draw_samples(model, rows, self._settings.sizes, typical=True)
-        return self._samples
+    def run(self, batches: Sequence[Feeds]) -> None:
+        feeds = batches[len(self.microseconds) % len(batches)]
+        with one_line_errors(self._failure):
+            start = time.perf_counter()
+            self.session.run(None, feeds)
+            self.microseconds.append((time.perf_counter() - start) * 1e6)
+
+
+class _Subject:
+    """One model in two sessions, of which only one has the profiler on.
+
+    Args:
+        earlier: Another model's inputs. They are used if they fit, so that the times compare.
+    """
+
+    def __init__(
+        self, path: Path, settings: Settings, earlier: Samples | None, trace_prefix: Path
+    ) -> None:
+        self._path, self._settings = path, settings
+        self._model = load_model(path)
+        self._rewritten = load_model(self._model)
+        everything = _passes.Options(fuse_for=provider_of("cpu"))
+        self._decisions = _passes.apply(self._rewritten, everything)
+        _require_runnable(path, self._decisions)
+        self.samples = _samples_for(self._rewritten, settings, earlier)
+        rows = self.samples.fixed_rows or min(settings.rows, self.samples.rows)
+        self.batches = fresh_batches(self.samples, rows)
+        self.plain = _Session(self._model, path, settings)
+        self.profiled = _Session(self._model, path, settings, trace_prefix)
+        self._trace: Path | None = None
+
+    def close(self) -> Path:
+        """End the trace, and return its path."""
+        self._trace = self._trace or Path(self.profiled.session.end_profiling())
+        return self._trace
+
+    def finish(self) -> Profile:
+        trace, settings = self.close(), self._settings
+        if is_cut_off(trace):  # ONNX Runtime reports no failed write.
+            raise OrtboostError(
+                f"ONNX Runtime could not write the whole trace to {trace.parent.parent}: "
+                "is that disk full?"
+            )
+        summary = summarize(trace, settings.warmup)
+        if settings.keep_trace:
+            with replacing(settings.keep_trace) as scratch:
+                shutil.move(trace, scratch)
+        calls = CallTimes(
+            plain=Typical.of(self.plain.microseconds[settings.warmup :]),
+            profiled_microseconds=statistics.fmean(self.profiled.microseconds[settings.warmup :]),
+        )
+        replaceable = _replaceable(summary, self._model, self._rewritten, self._decisions)
+        return Profile(
+            self._path, summary, replaceable, _describe(self.batches[0], settings), calls
+        )
+
+
+def _samples_for(model: ModelProto, settings: Settings, earlier: Samples | None) -> Samples:
+    if settings.data:
+        return read_samples(model, settings.inputs or settings.data)
+    if earlier and earlier.inputs == model_inputs(model):
+        return earlier
+    return draw_samples(model, max(settings.rows, _DRAWN_ROWS), settings.sizes, typical=True)
+
+
+def _take_turns(subjects: Sequence[_Subject], settings: Settings) -> None:
+    """Warm every session up, then run each a few times in turn until the time is up."""
+    sessions = [
+        (s, subject.batches) for subject in subjects for s in (subject.profiled, subject.plain)
+    ]
+    for session, batches in sessions:
+        for _ in range(settings.warmup):
+            session.run(batches)
+    deadline = time.perf_counter() + _SECONDS_PER_SESSION * len(sessions)
+    for turn in range(_MAX_TURNS):
+        if turn >= _MIN_TURNS and time.perf_counter() > deadline:
+            return
+        for session, batches in sessions:
+            time.sleep(POOL_SPIN_SECONDS if settings.threads > 1 else 0)
+            end_of_turn = time.perf_counter() + _SECONDS_PER_TURN
+            for _ in range(_MAX_RUNS_PER_TURN):
+                session.run(batches)
+                if time.perf_counter() > end_of_turn:
+                    break
 
 
 def _require_runnable(path: Path, decisions: Sequence[Decision]) -> None:
@@ -92,34 +178,6 @@ def _require_runnable(path: Path, decisions: Sequence[Decision]) -> None:
                 f"ONNX Runtime cannot run {decision.op_type} {decision.node!r} of {path}: "
                 f"{decision.stock_cannot_run}. Profile what `ortboost optimize` writes instead"
             )
-
-
-def _record(
-    model: ModelProto, path: Path, batches: Sequence[Feeds], settings: Settings, folder: Path
-) -> Path:
-    options = session_options(settings.threads)
-    options.enable_profiling = True
-    options.profile_file_prefix = str(folder / "trace")
-    with as_ort_input(model) as stored, one_line_errors(f"ONNX Runtime cannot open {path}"):
-        session = onnxruntime.InferenceSession(stored, options, ["CPUExecutionProvider"])
-    inputs = "these inputs" if settings.data else "drawn inputs, so pass --data or --shape"
-    try:
-        with one_line_errors(f"{path} fails on {inputs}"):
-            for run in _runs(settings.warmup):
-                session.run(None, batches[run % len(batches)])
-    finally:
-        trace = Path(session.end_profiling())
-    return trace
-
-
-def _runs(warmup: int) -> Iterator[int]:
-    """Number the runs: the warm-up, and then as many as fit in the time."""
-    yield from range(warmup)
-    deadline = time.perf_counter() + _SECONDS
-    for measured in range(_MAX_RUNS):
-        if measured >= _MIN_RUNS and time.perf_counter() > deadline:
-            return
-        yield warmup + measured
 
 
 def _replaceable(
@@ -150,7 +208,10 @@ def _walk(
 
 
 def _describe(feeds: Feeds, settings: Settings) -> str:
-    shapes = [f"{name}[{','.join(map(str, array.shape))}]" for name, array in feeds.items()]
+    shapes = [
+        f"{name}[{count(len(x), 'key') if isinstance(x, dict) else ','.join(map(str, x.shape))}]"
+        for name, x in feeds.items()
+    ]
     if len(shapes) > _INPUTS_DESCRIBED + 1:
         shapes[_INPUTS_DESCRIBED:] = [f"{len(shapes) - _INPUTS_DESCRIBED} more"]
     inputs = f"{settings.data or 'drawn inputs'} ({', '.join(shapes)})" if shapes else "no inputs"

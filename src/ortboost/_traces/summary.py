@@ -13,12 +13,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ortboost._errors import OrtboostError
 from ortboost._traces.events import KERNEL_SUFFIX, Event, read_events
 
 Integers = NDArray[np.int64]
+Operator = tuple[str, str]
+"""An operator type, and the provider that ran it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,28 @@ class Cost:
         return Cost(self.microseconds + other.microseconds, self.calls + other.calls)
 
 
+class Typical(NamedTuple):
+    """A time that varies between runs. Unlike a mean, it ignores a few interrupted ones."""
+
+    microseconds: float
+    """The median."""
+    low: float
+    high: float
+    """Half of the runs lie between `low` and `high`, which are the quartiles."""
+
+    @classmethod
+    def of(cls, microseconds: ArrayLike) -> "Typical":
+        return cls(*np.percentile(np.asarray(microseconds, float), [50, 25, 75]).tolist())
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range, as a share of the median."""
+        return (self.high - self.low) / max(self.microseconds, 1)
+
+    def overlaps(self, other: "Typical") -> bool:
+        return self.low <= other.high and other.low <= self.high
+
+
 class Timeline(NamedTuple):
     """The kernel calls of one run, by start time, in microseconds from the first."""
 
@@ -68,6 +92,8 @@ class Summary:
     nodes: dict[Node, Cost]
     """Slowest first."""
     last_run: Timeline
+    operator_times: dict[Operator, Integers]
+    """The microseconds of each operator in each measured run."""
 
     @cached_property
     def node_microseconds(self) -> int:
@@ -75,9 +101,9 @@ class Summary:
         return sum(cost.microseconds for cost in self.nodes.values())
 
     @cached_property
-    def operators(self) -> dict[tuple[str, str], Cost]:
+    def operators(self) -> dict[Operator, Cost]:
         """The cost of each operator type and provider, slowest first."""
-        costs: dict[tuple[str, str], Cost] = defaultdict(Cost)
+        costs: dict[Operator, Cost] = defaultdict(Cost)
         for node, cost in self.nodes.items():
             costs[node.op_type, node.provider] += cost
         return dict(sorted(costs.items(), key=lambda item: -item[1].microseconds))
@@ -85,6 +111,11 @@ class Summary:
     def per_run(self, total: int) -> float:
         """The mean of a total over the measured runs."""
         return total / max(self.runs, 1)
+
+    def typical(self, operators: Iterable[Operator]) -> Typical | None:
+        """The time that these operators take together in a run. None if none of them ran."""
+        times = [self.operator_times[key] for key in operators if key in self.operator_times]
+        return Typical.of(np.sum(times, axis=0)) if times else None
 
     def share(self, cost: Cost) -> float:
         """A cost's part of the time of all nodes."""
@@ -130,7 +161,22 @@ def summarize(
             starts=last["start"] - last["start"][:1],
             durations=last["end"] - last["start"],
         ),
+        operator_times=_times_by_run(nodes, calls["node"], run_of_call - warmup, own_time),
     )
+
+
+def _times_by_run(
+    nodes: list[Node], node_of_call: Integers, run_of_call: Integers, time_of_call: Integers
+) -> dict[Operator, Integers]:
+    numbers: dict[Operator, int] = {}
+    operator_of_node = np.array(
+        [numbers.setdefault((node.op_type, node.provider), len(numbers)) for node in nodes], int
+    )
+    operator_of_call = operator_of_node[node_of_call]
+    times = np.zeros((len(numbers), run_of_call.max(initial=0) + 1), np.int64)
+    np.add.at(times, (operator_of_call, run_of_call), time_of_call)
+    ran = set(np.unique(operator_of_call).tolist())
+    return {operator: times[number] for operator, number in numbers.items() if number in ran}
 
 
 def _collect(events: Iterable[Event]) -> tuple[list[Node], _Intervals, _Intervals]:

@@ -31,7 +31,7 @@ def compare(
     """Compare the outputs of one run.
 
     Args:
-        rows: Tells outputs whose first axis is not the rows.
+        rows: The size of the batch, by which the axis of an output's rows is found.
         share: A float may also be off by this share of its output's largest magnitude.
     """
     largest, first_output = 0.0, ""
@@ -45,6 +45,11 @@ def compare(
                 axis = wrong.shape.index(rows) if rows in wrong.shape else 0
                 wrong_rows.update(np.nonzero(np.atleast_1d(wrong))[axis].tolist())
     return Difference(largest, len(wrong_rows), first_output)
+
+
+def as_arrays(output: Any) -> list[NDArray[Any]]:
+    """Return the tensors of an output, which may be a sequence or a dictionary for each row."""
+    return [array for array, _ in _tensors(output, output)]
 
 
 def _tensors(expected: Any, actual: Any) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
