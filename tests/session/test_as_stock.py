@@ -295,6 +295,19 @@ def test_weights_are_not_loaded_and_small_constants_are_folded(new_folder):
     assert not next(t for t in graph.initializer if t.name == "weights").raw_data
 
 
+@pytest.mark.filterwarnings("error")
+def test_fusion_does_not_take_an_overridden_initializer_for_a_constant(new_folder):
+    new_folder()
+    steps = [("Mul", ["x", "factor"], ["a"]), ("Sin", ["a"], ["b"]), ("Add", ["b", "x"], ["y"])]
+    network = model_of(*(helper.make_node(*step) for step in steps), shape=["rows", WIDTH])
+    network.graph.initializer.append(numpy_helper.from_array(np.float32([10]), "factor"))
+    onnx.save(network, "m.onnx", save_as_external_data=True, size_threshold=0)
+    session = ortboost.InferenceSession("m.onnx", supplying(factor=np.float32([0])), fuse=True)
+    assert b"Elementwise" in Path(session._model_path).read_bytes()
+    assert session.get_overridable_initializers() == []
+    np.testing.assert_array_equal(session.run(None, FEEDS)[0], FEEDS["x"])
+
+
 def test_rewrite_reads_a_hugging_face_cache_but_follows_no_link_elsewhere(new_folder):
     new_folder()
     (path,) = a_hugging_face_cache()
