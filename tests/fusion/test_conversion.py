@@ -85,6 +85,12 @@ def test_a_value_that_is_made_twice_is_named():
         ortboost.rewrite(model, fuse=True)
 
 
+def test_a_name_that_is_not_utf8_is_refused():
+    model = parse(f"damaged (float[9] x) => (float[9] b) {{ {CHAIN} }}")
+    with pytest.raises(ValueError, match="the model is damaged"):
+        ortboost.rewrite(model.SerializeToString().replace(b"damaged", b"d\xe9maged"), fuse=True)
+
+
 def branches(body):
     return f"<then_branch = t () => (float[9] r) {body}, else_branch = e () => (float[9] r) {body}>"
 

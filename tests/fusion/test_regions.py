@@ -31,6 +31,13 @@ def test_fusing_twice_changes_nothing_and_restoring_twice_keeps_names_apart():
     assert check(again) == ["Elementwise"]
 
 
+def test_restoring_does_not_take_the_name_of_an_input():
+    model = parse(CHAIN)
+    taken = ortboost.restore(ortboost.rewrite(model, fuse=True)).graph.node[0].output[0]
+    model.graph.input[1].name = model.graph.node[0].input[1] = taken
+    assert check(model) == ["Elementwise"]
+
+
 def test_a_value_used_elsewhere_becomes_another_output():
     model = parse("""g (float[N, 8] x) => (float[N, 8] y, float[N, 8] s, float[N, 8] t) {
         s = Add(x, x)  p = Mul(s, x)  y = Relu(p)  t = Transpose<perm = [0, 1]>(p) }""")
@@ -219,6 +226,8 @@ def test_shapes_stay_known_after_our_node():
         "g (float[9] x, int32[9] e) => (float[9] y) { a = Abs(x)  y = Pow(a, e) }",
         "g (float[9] x) => (float[2] y) <float[2] c = {1, 2}> { a = Neg(c)  y = Abs(a) }",
         "g (float[9] x) => (float[9] y) { a = Neg(x)  b = Pow(a)  y = Concat(a, b) }",
+        'g (float[9] x) => (float[9] y) { a = Neg(x)  y = LeakyRelu<alpha = "1">(a) }',
+        "g (float[9] x) => (float[9] y) <float low = {1, 2}> { a = Neg(x)  y = Clip(a, low) }",
         "g (float[9] x) => (float[9] y) { a = other.Neg(x)  y = other.Abs(a) }",
         "g (float[9] x) => (int64[1] y) { u = other.F(x)  a = Neg(u)  b = Abs(a)  y = Shape(b) }",
     ],

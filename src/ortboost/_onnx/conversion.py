@@ -55,7 +55,12 @@ def write_back(converted: ir.Model, model: ModelProto) -> None:
     # An input that is also an output would take the output's declaration.
     inputs, training = list(model.graph.input), list(model.training_info)
     model.Clear()
-    ir.serde.serialize_model_into(model, converted)
+    try:
+        ir.serde.serialize_model_into(model, converted)
+    except (
+        ir.serde.SerdeError
+    ) as error:  # Protobuf reads names that are not UTF-8, but writes none.
+        raise OrtboostError(f"the model is damaged: {root_cause(error)}") from error
     _unwrap(model)
     model.graph.ClearField("input")
     model.graph.input.extend(inputs)

@@ -12,6 +12,10 @@ from ortboost._onnx.opsets import revision
 _Key = tuple[str, str, str]
 
 
+class InliningError(OrtboostError):
+    """The functions are still called, and the model means what it did."""
+
+
 def inline_functions_with(model: ModelProto, is_wanted: Callable[[NodeProto], bool]) -> None:
     """Inline the functions that hold such a node, or call one that does."""
     chosen: set[_Key] = set()
@@ -57,7 +61,7 @@ def _inline(model: ModelProto, chosen: Collection[_Key]) -> None:
         InlinePass(lambda function: function.identifier() in chosen)(converted)
     except (InvariantError, PassError, RuntimeError, ValueError) as error:
         cause = conversion.root_cause(error)
-        raise OrtboostError(f"cannot inline the model's functions: {cause}") from error
+        raise InliningError(f"cannot inline the model's functions: {cause}") from error
     for key in chosen:
         converted.functions.pop(key, None)  # The pass keeps those that nothing called.
     conversion.write_back(converted, model)
@@ -72,7 +76,7 @@ def _use_models_opsets(model: ModelProto, function: FunctionProto) -> None:
             continue
         for node in (n for n in graphs.nodes_in(function.node) if n.domain == entry.domain):
             if revision(node, version) != revision(node, entry.version):
-                raise OrtboostError(
+                raise InliningError(
                     f"cannot inline the model's functions: {function.name!r} has {node.op_type} "
                     f"of opset {entry.version}, which differs in the model's opset {version}"
                 )

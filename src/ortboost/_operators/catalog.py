@@ -1,5 +1,7 @@
 """The list of operators, and their expansion into standard ONNX."""
 
+from collections.abc import Callable
+
 from onnx import NodeProto, TensorProto, helper
 
 from ortboost._errors import OrtboostError
@@ -22,7 +24,11 @@ def find_spec(domain: str, op_type: str) -> OperatorSpec | None:
 
 
 def decompose(
-    node: NodeProto, element_type: int = TensorProto.FLOAT, *, opset: int
+    node: NodeProto,
+    element_type: int = TensorProto.FLOAT,
+    *,
+    opset: int,
+    make_unique: Callable[[str], str] = str,
 ) -> list[NodeProto]:
     """Return standard nodes that read the inputs of `node` and write its outputs.
 
@@ -30,6 +36,7 @@ def decompose(
         node: A node of one of `SPECS`. New names start with that of its first output and a slash.
         element_type: The type T at this node. Operators without a T ignore it.
         opset: The model's version of the default domain.
+        make_unique: Turns a new name into one that no value of the model has.
 
     Raises:
         OrtboostError: The node is invalid, or has no equivalent in that opset.
@@ -40,7 +47,7 @@ def decompose(
     if spec.types and element_type not in spec.types:
         raise OrtboostError(f"{spec.name} does not take {type_name(element_type)}")
     given = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    graph = Graph(node.output[0], opset)
+    graph = Graph(node.output[0], opset, make_unique)
     inputs = [name for name in node.input if name]
     for index, parameter in enumerate(spec.inputs[: len(inputs)]):
         if parameter.type == "T":

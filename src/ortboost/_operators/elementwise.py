@@ -1,4 +1,4 @@
-"""The element-wise operators: the general one, and the named ones that are rows on top of it."""
+"""The element-wise operators: `Elementwise`, which runs any expression, and the named ones."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -32,7 +32,7 @@ Decomposition = Callable[[Call], list[str]]
 
 
 def _chain(*op_types: str) -> Decomposition:
-    """Fold the inputs from the left, with one operator for each after the first."""
+    """Combine the inputs from left to right: `_chain("Add", "Mul")` is `(A + B) * C`."""
 
     def decompose(call: Call) -> list[str]:
         result, *others = call.inputs
@@ -73,9 +73,10 @@ def _replace_zero(call: Call) -> list[str]:
     return [graph.add("Where", is_zero, *((x, by) if call.attributes["equal"] == 0 else (by, x)))]
 
 
-def _row(
+def _named(
     name: str, formula: str, inputs: str, decomposition: Decomposition, **others: Any
 ) -> OperatorSpec:
+    """Return the spec of an operator with a fixed formula. `inputs` has a letter for each."""
     broadcast = ", with ONNX broadcasting" if len(inputs) > 1 else ""
     parameters = tuple(Parameter(letter) for letter in inputs)
     return OperatorSpec(
@@ -83,9 +84,9 @@ def _row(
     )
 
 
-def _shared_input_row(op_type: str, sign: str) -> OperatorSpec:
+def _named_with_shared_input(op_type: str, sign: str) -> OperatorSpec:
     return replace(
-        _row(f"{op_type}SharedInput", "", "ABC", _shared_input(op_type)),
+        _named(f"{op_type}SharedInput", "", "ABC", _shared_input(op_type)),
         description=f"`A {sign} B` and `A {sign} C`, each with its own broadcast shape.",
         outputs=(Parameter("AB"), Parameter("AC")),
     )
@@ -111,31 +112,31 @@ def _general(output_type: int) -> OperatorSpec:
 
 SPECS = (
     *map(_general, OPERATOR_NAMES),
-    _row("AddAdd", "(A + B) + C", "ABC", _chain("Add", "Add"), domains=_WITH_CPU_DOMAIN),
-    _row("MulMul", "(A * B) * C", "ABC", _chain("Mul", "Mul"), domains=_WITH_CPU_DOMAIN),
-    _row("AddAddAdd", "((A + B) + C) + D", "ABCD", _chain("Add", "Add", "Add")),
-    _row("MulMulMul", "((A * B) * C) * D", "ABCD", _chain("Mul", "Mul", "Mul")),
-    _row("AddMul", "(A + B) * C", "ABC", _chain("Add", "Mul"), attributes=(_TRANSPOSE_MIDDLE,)),
-    _row("MulAdd", "A * B + C", "ABC", _chain("Mul", "Add"), attributes=(_TRANSPOSE_MIDDLE,)),
-    _row(
+    _named("AddAdd", "(A + B) + C", "ABC", _chain("Add", "Add"), domains=_WITH_CPU_DOMAIN),
+    _named("MulMul", "(A * B) * C", "ABC", _chain("Mul", "Mul"), domains=_WITH_CPU_DOMAIN),
+    _named("AddAddAdd", "((A + B) + C) + D", "ABCD", _chain("Add", "Add", "Add")),
+    _named("MulMulMul", "((A * B) * C) * D", "ABCD", _chain("Mul", "Mul", "Mul")),
+    _named("AddMul", "(A + B) * C", "ABC", _chain("Add", "Mul"), attributes=(_TRANSPOSE_MIDDLE,)),
+    _named("MulAdd", "A * B + C", "ABC", _chain("Mul", "Add"), attributes=(_TRANSPOSE_MIDDLE,)),
+    _named(
         "SubMul",
         "(A - B) * C",
         "ABC",
         _chain("Sub", "Mul"),
         attributes=(flag("negative", "`(B - A) * C`"),),
     ),
-    _row(
+    _named(
         "MulSub",
         "A * B - C",
         "ABC",
         _chain("Mul", "Sub"),
         attributes=(flag("negative", "`C - A * B`"),),
     ),
-    _shared_input_row("Add", "+"),
-    _shared_input_row("Mul", "*"),
-    _row("MulSigmoid", "X * Sigmoid(X)", "X", _gated("Sigmoid"), tolerance=_SIGMOID),
-    _row("MulMulSigmoid", "(X * Y) * Sigmoid(Y)", "XY", _gated("Sigmoid"), tolerance=_SIGMOID),
-    _row(
+    _named_with_shared_input("Add", "+"),
+    _named_with_shared_input("Mul", "*"),
+    _named("MulSigmoid", "X * Sigmoid(X)", "X", _gated("Sigmoid"), tolerance=_SIGMOID),
+    _named("MulMulSigmoid", "(X * Y) * Sigmoid(Y)", "XY", _gated("Sigmoid"), tolerance=_SIGMOID),
+    _named(
         "MulSoftmax",
         "X * Softmax(X, axis=-1)",
         "X",
@@ -143,8 +144,8 @@ SPECS = (
         # Rounding X - max(X), which may reach -87, alone costs 4e-6.
         tolerance=Tolerance(relative=1e-5, absolute=1e-30),
     ),
-    _row("NegXplus1", "1 - X", "X", _one_minus, types=(*FLOATS, TensorProto.INT32)),
-    _row(
+    _named("NegXplus1", "1 - X", "X", _one_minus, types=(*FLOATS, TensorProto.INT32)),
+    _named(
         "ReplaceZero",
         "Where(X == 0, by, X)",
         "X",

@@ -1,5 +1,6 @@
 """Writing the standard ONNX nodes that one of our operators stands for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,22 @@ from ortboost._errors import OrtboostError
 
 
 class Graph:
-    """A growing list of nodes for one opset. Values are names, all starting with `prefix`."""
+    """A growing list of nodes for one opset. Values are names, all starting with `prefix`.
 
-    def __init__(self, prefix: str, opset: int) -> None:
+    Args:
+        make_unique: Turns a name into one that no value of the model has.
+    """
+
+    def __init__(self, prefix: str, opset: int, make_unique: Callable[[str], str] = str) -> None:
         self.opset = opset
         self.nodes: list[NodeProto] = []
-        self._prefix = prefix
+        self._prefix, self._make_unique = prefix, make_unique
 
     def add_many(self, op_type: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
         """Append a node with `count` outputs, and return their names."""
-        name = f"{self._prefix}/{op_type}_{len(self.nodes)}"
-        outputs = [f"{name}:{index}" for index in range(count)]
-        self.nodes.append(helper.make_node(op_type, inputs, outputs, name, **attributes))
+        stem = f"{self._prefix}/{op_type}_{len(self.nodes)}"
+        outputs = [self._make_unique(f"{stem}:{index}") for index in range(count)]
+        self.nodes.append(helper.make_node(op_type, inputs, outputs, **attributes))
         return outputs
 
     def add(self, op_type: str, *inputs: str, **attributes: Any) -> str:
@@ -49,8 +54,9 @@ class Graph:
         made = {output for node in self.nodes for output in node.output}
         final: dict[str, str] = {}
         for value, name in zip(values, names, strict=True):
-            is_taken = value not in made or value in final
-            final[self.add("Identity", value) if is_taken else value] = name
+            # An input, or a value that is already another result, cannot take a second name.
+            needs_copy = value not in made or value in final
+            final[self.add("Identity", value) if needs_copy else value] = name
         for node in self.nodes:
             node.input[:] = [final.get(name, name) for name in node.input]
             node.output[:] = [final.get(name, name) for name in node.output]

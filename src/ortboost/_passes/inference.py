@@ -21,7 +21,8 @@ from ortboost._passes.trees.nodes import is_forest_node
 Shape = tuple[int | str | None, ...]
 """Each size is a number, a name, or None if it is unknown."""
 
-_OPSET_IF_NONE = 18
+# Our operators are written out in this opset if the model imports no standard one.
+OPSET_IF_NONE = 18
 _LARGEST_KEPT_TENSOR = 1024
 _INDEX_TYPES = (TensorProto.INT32, TensorProto.INT64)
 
@@ -48,7 +49,7 @@ def infer(model: ModelProto, *, trusts_declarations: bool = True) -> GraphProto:
             _drop_declared_shapes(graph)
     try:
         return onnx.shape_inference.infer_shapes(outline, data_prop=True).graph
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, UnicodeError):
         return outline.graph
 
 
@@ -70,7 +71,7 @@ def with_stand_ins(model: ModelProto) -> ModelProto:
     """Return a copy that ONNX's inference can get through. It is not meant to be run."""
     outline = load_model(model)
     editor = graphs.Editor(outline)
-    editor.import_domain("", _OPSET_IF_NONE)
+    editor.import_domain("", OPSET_IF_NONE)
     unknown_shape = editor.fresh("unknown_shape")
     outline.graph.input.append(
         helper.make_tensor_value_info(unknown_shape, TensorProto.INT64, [None])
@@ -89,14 +90,8 @@ def expand(
     editor: graphs.Editor, node: NodeProto, element_type: int = TensorProto.FLOAT
 ) -> list[NodeProto]:
     """Return the decomposition of one of our nodes, with names that are new to the model."""
-    nodes = decompose(node, element_type, opset=graphs.opset(editor.model, ""))
-    inner = (name for part in nodes for name in part.output if name not in node.output)
-    names = {name: editor.fresh(name) for name in inner}
-    for part in nodes:
-        part.ClearField("name")
-        part.input[:] = [names.get(name, name) for name in part.input]
-        part.output[:] = [names.get(name, name) for name in part.output]
-    return nodes
+    opset = graphs.opset(editor.model, "")
+    return decompose(node, element_type, opset=opset, make_unique=editor.fresh)
 
 
 def _stand_in(editor: graphs.Editor, node: NodeProto, unknown_shape: str) -> list[NodeProto]:

@@ -8,9 +8,7 @@ from ortboost._errors import OrtboostError
 from ortboost._onnx import graphs
 from ortboost._onnx.functions import inline_functions_with
 from ortboost._operators.catalog import find_spec
-from ortboost._passes.inference import Fact, expand, facts_of, infer
-
-_OPSET_IF_NONE = 18
+from ortboost._passes.inference import OPSET_IF_NONE, Fact, expand, facts_of, infer
 
 
 def restore_fused(model: ModelProto) -> None:
@@ -22,7 +20,7 @@ def restore_fused(model: ModelProto) -> None:
 
     to_sorted_ir(model)  # Inference needs the nodes in order.
     editor = graphs.Editor(model)
-    editor.import_domain("", _OPSET_IF_NONE)
+    editor.import_domain("", OPSET_IF_NONE)
     _restore(editor, model.graph, infer(model), ChainMap())
 
 
@@ -37,19 +35,20 @@ def _restore(
     for inner, inner_annotated in zip(*map(graphs.children, (graph, annotated)), strict=True):
         _restore(editor, inner, inner_annotated, facts)
     replacements = {
-        index: _standard(editor, node, facts)
+        index: _as_standard_nodes(editor, node, facts)
         for index, node in enumerate(graph.node)
         if _is_fused(node)
     }
     graphs.replace_nodes(graph, replacements)
 
 
-def _standard(
+def _as_standard_nodes(
     editor: graphs.Editor, node: NodeProto, facts: ChainMap[str, Fact]
 ) -> list[NodeProto]:
     spec = find_spec(node.domain, node.op_type)
     assert spec is not None
     typed = spec.typed_inputs(node)
+    # All of these have the type T, and one whose type is unknown counts as 0.
     element_type = max(facts.get(name, Fact()).type for name in (*typed, *node.output))
     try:
         if spec.types and not element_type:

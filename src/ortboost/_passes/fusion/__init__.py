@@ -9,9 +9,8 @@ from contextlib import suppress
 
 from onnx import ModelProto
 
-from ortboost._errors import OrtboostError
 from ortboost._onnx import graphs
-from ortboost._onnx.functions import inline_functions
+from ortboost._onnx.functions import InliningError, inline_functions
 from ortboost._passes.decisions import Decision
 
 # Earlier opsets broadcast by other rules.
@@ -26,7 +25,7 @@ def fuse(
     """Apply these families, or all, with only the operators that have a kernel for `provider`."""
     if graphs.opset(model, "") < _FIRST_OPSET:
         return []
-    with suppress(OrtboostError):  # The nodes around the calls can still be fused.
+    with suppress(InliningError):  # The nodes around the calls can still be fused.
         inline_functions(model, lambda function: function.domain not in _RUNTIME_DOMAINS)
     if not _may_hold_a_pattern(model):
         return []

@@ -220,7 +220,10 @@ def _is_fixed(shape: Shape | None) -> bool:
 def _elements_of(tensor: ir.TensorProtocol | None) -> NDArray[Any] | None:
     if tensor is None or isinstance(tensor, ir.ExternalTensor | ir.StringTensor):
         return None
-    return tensor.numpy() if tensor.size <= _LARGEST_READ_TENSOR else None
+    try:
+        return tensor.numpy() if tensor.size <= _LARGEST_READ_TENSOR else None
+    except (AssertionError, TypeError, ValueError):
+        return None  # Its data does not fit its type or shape, which ONNX Runtime will say.
 
 
 def _elements_of_constant(node: ir.Node) -> NDArray[Any] | None:
@@ -246,17 +249,21 @@ class _Signature(NamedTuple):
     input_counts: range
     output_counts: range
     required_attributes: list[str]
+    attribute_types: dict[str, ir.AttributeType]
 
 
 @cache
 def _signature(op_type: str, opset: int) -> _Signature | None:
-    if not onnx.defs.has(op_type, opset):
+    # Protobuf hands over as bytes a name that is not UTF-8.
+    if isinstance(op_type, bytes) or not onnx.defs.has(op_type, opset):
         return None
     schema = onnx.defs.get_schema(op_type, opset)
+    attributes: dict[str, Any] = schema.attributes
     return _Signature(
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),
-        [name for name, declared in schema.attributes.items() if declared.required],
+        [name for name, declared in attributes.items() if declared.required],
+        {name: ir.AttributeType[declared.type.name] for name, declared in attributes.items()},
     )
 
 
@@ -268,5 +275,9 @@ def _op(node: ir.Node, opset: int) -> str:
         and len(node.inputs) in signature.input_counts
         and len(node.outputs) in signature.output_counts
         and all(name in node.attributes for name in signature.required_attributes)
+        and all(
+            signature.attribute_types.get(name, given.type) == given.type
+            for name, given in node.attributes.items()
+        )
     )
     return node.op_type if is_well_formed else ""
