@@ -46,7 +46,7 @@ std::unique_ptr<CudaKernel> MakeCudaKernel(const Options&) { Refuse(); }
 }  // namespace scatter
 
 namespace trees {
-std::unique_ptr<CudaPredictor> CudaPredictor::Create(const Forest&, DType) { Refuse(); }
+std::unique_ptr<CudaPredictor> CudaPredictor::Create(const Model&, DType) { Refuse(); }
 }  // namespace trees
 
 }  // namespace ortboost

@@ -24,7 +24,7 @@ def main(model: str, data: str) -> None:
         scores = np.empty((rows, forest.score_columns), np.float32)
         labels = np.empty(rows, np.int64) if forest.labels else None
         calls = [
-            partial(lambda p, s, k, batch: p.run(batch, s, k, 1), predictor, scores, labels)
+            partial(lambda p, s, k, batch: p.run(batch, s, k), predictor, scores, labels)
             for predictor in predictors
         ]
         batches = [x[first : first + rows] for first in range(0, len(x) - rows, rows)]

@@ -30,6 +30,13 @@ inline std::string Printable(std::string_view text) {
   return text.size() > kLongest ? shown + "..." : shown;
 }
 
+// 1234567 as "1,234,567".
+inline std::string WithSeparators(size_t number) {
+  std::string text = std::to_string(number);
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, 1, ',');
+  return text;
+}
+
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void Fail(const Parts&... parts) {
   throw Error(Concatenate(parts...));

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "core/executor.h"
 #include "core/symbolic_shape.h"
 #include "core/tensor.h"
@@ -51,6 +52,10 @@ class RunContext : public Executor {
   virtual size_t InputCount() const = 0;
   // An optional input that was left out has the type kAny.
   virtual TensorView Input(size_t index) const = 0;
+  // The content of an input of strings, which its view does not show.
+  virtual StringTensor InputStrings(size_t index) const {
+    Fail("input ", index, " holds strings, which cannot be read here");
+  }
   virtual void* AllocateOutput(size_t index, const Shape& shape) const = 0;
 };
 

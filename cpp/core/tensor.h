@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ostream>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/dtype.h"
@@ -38,6 +39,12 @@ struct TensorView {
   std::span<const T> Elements() const {
     return {static_cast<const T*>(data), shape.ElementCount()};
   }
+};
+
+// The strings of a tensor, joined. String i runs from offsets[i] to offsets[i + 1].
+struct StringTensor {
+  std::string characters;
+  std::vector<size_t> offsets;
 };
 
 }  // namespace ortboost

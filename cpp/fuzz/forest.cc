@@ -3,51 +3,63 @@
 #include <cmath>
 
 #include "fuzz/target.h"
-#include "trees/model/codec.h"
 #include "trees/predict/predictor.h"
+#include "trees/storage/codec.h"
 
 namespace ortboost::fuzz {
 namespace {
 using namespace trees;
 
-// A wider input repeats one value along each row, and more targets are packed but not predicted.
-constexpr size_t kMaxColumns = 64, kMaxPredictedTargets = 256;
+// A wider input repeats one value along each row, and more outputs are packed but not predicted.
+constexpr size_t kMaxColumns = 64, kMaxPredictedOutputs = 256;
 
 // Values on and beside the forest's own thresholds, so that both sides of its splits are taken.
 template <class Real>
-std::vector<Real> MakeValues(const Forest& forest, size_t count) {
+std::vector<Real> MakeValues(const Model& model, size_t count) {
   std::vector<Real> choices = {0, NAN, INFINITY, -INFINITY, -1};
-  for (const Split& split : forest.splits) {
-    const auto threshold = static_cast<Real>(split.operand);
-    choices.insert(choices.end(), {threshold, std::nextafter(threshold, Real{INFINITY})});
+  for (const Forest& forest : model.forests()) {
+    for (const Split& split : forest.splits) {
+      for (const double operand : forest.OperandsOf(split)) {
+        const auto near = static_cast<Real>(operand);
+        choices.insert(choices.end(), {near, std::nextafter(near, Real{INFINITY})});
+      }
+    }
   }
-  for (const double member : forest.sets.items) choices.push_back(static_cast<Real>(member));
   std::vector<Real> values(count);
   for (size_t i = 0; i < count; ++i) values[i] = choices[(i * 0x9E3779B1 >> 12) % choices.size()];
   return values;
 }
 
 template <class Real>
-void CompareMethods(const Forest& forest, DType type, size_t rows) {
-  const size_t columns = std::max<size_t>(CountFeatures(forest), 1);
+void CompareMethods(const Model& model, DType type, size_t rows) {
+  const size_t columns = model.column_count();
   const auto stride = static_cast<ptrdiff_t>(columns <= kMaxColumns ? columns : 1);
-  const std::vector<Real> values = MakeValues<Real>(forest, rows * stride);
+  const std::vector<Real> values = MakeValues<Real>(model, rows * stride);
   const Matrix input{values.data(), type, rows, columns, stride, columns <= kMaxColumns ? 1 : 0};
+  const HeadWidths& widths = model.widths();
+  // The margins, the scores and the labels.
   const auto predict = [&](Method method) {
-    std::pair result(std::vector<Real>(rows * forest.ScoreColumns()), std::vector<int64_t>(rows));
-    int64_t* labels = forest.labels.empty() ? nullptr : result.second.data();
-    Predictor::Create(forest, type, method)
-        ->Run(input, {result.first.data(), type, labels}, SerialExecutor());
-    return result;
+    std::vector<Real> margins(rows * widths.margins), scores(rows * widths.scores);
+    std::vector<int64_t> labels(rows * widths.labels);
+    const Predictor predictor(model, type, method);
+    predictor.Run(input, {margins.data(), type, nullptr}, SerialExecutor(),
+                  {.wants_margins = true});
+    predictor.Run(input, {scores.data(), type, labels.data()}, SerialExecutor());
+    return std::tuple(margins, scores, labels);
   };
   const auto same = [](Real a, Real b) { return a == b || (std::isnan(a) && std::isnan(b)); };
-  const auto [scores, labels] = predict(Method::kOracle);
+  const auto [margins, scores, labels] = predict(Method::kAutomatic);
+  // The oracle's links are libm's, so only margins that need none must be equal.
+  if (model.head().explained_steps == model.head().margin_steps) {
+    Expect(std::ranges::equal(std::get<0>(predict(Method::kOracle)), margins, same),
+           "the kernels give the oracle's margins");
+  }
   for (const Method method :
-       {Method::kAutomatic, Method::kScan, Method::kSweep, Method::kWalkByRow, Method::kWalkByTree,
+       {Method::kScan, Method::kSweep, Method::kWalkByRow, Method::kWalkByTree,
         Method::kWalkByRowUnconverted, Method::kWalkByTreeUnconverted}) {
-    const auto found = predict(method);
-    Expect(std::ranges::equal(found.first, scores, same) && found.second == labels,
-           "every method gives the oracle's answers");
+    const auto [_, found_scores, found_labels] = predict(method);
+    Expect(std::ranges::equal(found_scores, scores, same) && found_labels == labels,
+           "every method gives the same answers");
   }
 }
 
@@ -56,19 +68,19 @@ void CompareMethods(const Forest& forest, DType type, size_t rows) {
 void Exercise(std::span<const uint8_t> input) {
   std::vector<uint8_t> bytes(input.begin(), input.end());
   Seal(bytes);
-  const Forest forest = Decode(bytes);
-  const std::vector<uint8_t> encoded = Encode(forest);
+  const Model model = Decode(bytes);
+  const std::vector<uint8_t> encoded = Encode(model);
   Expect(Encode(Decode(encoded)) == encoded, "a forest is stored without loss");
-  if (forest.targets > kMaxPredictedTargets) {
-    Predictor::Create(forest, DType::kFloat64);
+  if (model.widths().widest > kMaxPredictedOutputs) {
+    const Predictor packed(model, DType::kFloat64);
     return;
   }
   // The checksum's place is free to choose the batch and its type.
   const size_t rows = input[12] % 70;
-  if (forest.is_double || input[13] % 2 == 1) {
-    CompareMethods<double>(forest, DType::kFloat64, rows);
+  if (model.NeedsFloat64Input() || input[13] % 2 == 1) {
+    CompareMethods<double>(model, DType::kFloat64, rows);
   } else {
-    CompareMethods<float>(forest, DType::kFloat32, rows);
+    CompareMethods<float>(model, DType::kFloat32, rows);
   }
 }
 

@@ -124,6 +124,18 @@ class OrtRunContext final : public RunContext {
     return value ? View(api_, value) : TensorView{};
   }
 
+  StringTensor InputStrings(size_t index) const override {
+    const OrtValue* value = nullptr;
+    Check(api_, api_.KernelContext_GetInput(context_, index, &value));
+    size_t bytes = 0;
+    Check(api_, api_.GetStringTensorDataLength(value, &bytes));
+    const size_t count = View(api_, value).shape.ElementCount();
+    StringTensor strings{std::string(bytes, '\0'), std::vector<size_t>(count + 1, bytes)};
+    Check(api_, api_.GetStringTensorContent(value, strings.characters.data(), bytes,
+                                            strings.offsets.data(), count));
+    return strings;
+  }
+
   void* AllocateOutput(size_t index, const Shape& shape) const override {
     OrtValue* value = nullptr;
     try {

@@ -19,6 +19,7 @@ inline TensorView View(const OrtApi& api, const OrtValue* value) {
   Check(api, api.GetDimensionsCount(info, &rank));
   TensorView view{ElementType(api, info), Shape(rank)};
   Check(api, api.GetDimensions(info, view.shape.data(), rank));
+  if (view.type == DType::kString) return view;
   void* data = nullptr;
   Check(api, api.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
   view.data = data;

@@ -23,26 +23,23 @@ using DeviceArray = nb::ndarray<nb::device::cuda, Traits...>;
 
 class DevicePredictor {
  public:
-  DevicePredictor(const trees::Forest& forest, int input_type, int device)
-      : input_type_(DType(input_type)),
-        score_columns_(forest.ScoreColumns()),
-        has_labels_(!forest.labels.empty()) {
+  DevicePredictor(const trees::Model& model, int input_type, int device)
+      : input_type_(DType(input_type)), widths_(model.widths()) {
     const cuda::DeviceScope scope(device);
-    predictor_ = trees::CudaPredictor::Create(forest, input_type_);
+    predictor_ = trees::CudaPredictor::Create(model, input_type_);
   }
 
   size_t scratch_per_row() const { return predictor_->scratch_per_row(); }
 
-  void Run(const DeviceArray<nb::ro, nb::ndim<2>>& x,
-           const DeviceArray<nb::ndim<2>, nb::c_contig>& scores,
-           const std::optional<DeviceArray<int64_t, nb::ndim<1>, nb::c_contig>>& labels,
+  void Run(const DeviceArray<nb::ro, nb::ndim<2>>& x, const DeviceArray<nb::c_contig>& scores,
+           const std::optional<DeviceArray<int64_t, nb::c_contig>>& labels,
            const DeviceArray<nb::c_contig>& scratch, uintptr_t stream) const {
     const size_t rows = x.shape(0);
     const DType score_type = TypeOf(scores.dtype());
     Require(TypeOf(x.dtype()) == input_type_, "the input must be ", input_type_);
     Require((score_type == DType::kFloat32 || score_type == DType::kFloat64) &&
-                scores.shape(0) == rows && scores.shape(1) == score_columns_ &&
-                (labels ? labels->shape(0) == rows : !has_labels_) &&
+                scores.size() == rows * widths_.scores &&
+                (!labels || labels->size() == rows * widths_.labels) &&
                 scratch.nbytes() >= rows * scratch_per_row(),
             "the outputs do not fit the input");
     const trees::Matrix input{x.data(), input_type_, rows, x.shape(1), x.stride(0), x.stride(1)};
@@ -53,8 +50,7 @@ class DevicePredictor {
 
  private:
   DType input_type_;
-  size_t score_columns_;
-  bool has_labels_;
+  trees::HeadWidths widths_;
   std::unique_ptr<trees::CudaPredictor> predictor_;
 };
 
@@ -127,7 +123,7 @@ void BindCuda(nb::module_& module) {
     Call(std::move(call)).Run(name, output_type);
   });
   nb::class_<DevicePredictor>(module, "CudaPredictor")
-      .def(nb::init<const trees::Forest&, int, int>())
+      .def(nb::init<const trees::Model&, int, int>())
       .def_prop_ro("scratch_per_row", &DevicePredictor::scratch_per_row)
       .def("run", &DevicePredictor::Run, nb::arg().noconvert(), nb::arg().noconvert(),
            nb::arg().noconvert().none(), nb::arg().noconvert(), nb::arg());

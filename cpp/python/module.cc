@@ -28,7 +28,8 @@ NB_MODULE(_native, module) {
   module.def("available_targets", ortboost::simd::AvailableTargets);
   module.def("active_target", ortboost::simd::ActiveTarget);
   ortboost::python::BindOrtSession(module);
-  ortboost::python::BindForest(module);
+  ortboost::python::BindModel(module);
+  ortboost::python::BindOnnxTrees(module);
   ortboost::python::BindPredictor(module);
   ortboost::python::BindCuda(module);
 }

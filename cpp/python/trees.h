@@ -4,9 +4,11 @@
 
 namespace ortboost::python {
 
-// Reading, storing and merging forests.
-void BindForest(nanobind::module_& module);
-// Running them on arrays.
+// Describing, storing and merging models.
+void BindModel(nanobind::module_& module);
+// Reading and writing ONNX's tree operators.
+void BindOnnxTrees(nanobind::module_& module);
+// Running models on arrays.
 void BindPredictor(nanobind::module_& module);
 
 }  // namespace ortboost::python

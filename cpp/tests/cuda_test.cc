@@ -10,7 +10,7 @@
 #include "elementwise/expression.h"
 #include "tests/random_forest.h"
 #include "tests/stand_in_ort.h"
-#include "trees/model/codec.h"
+#include "trees/storage/codec.h"
 
 namespace ortboost {
 namespace {
@@ -321,22 +321,22 @@ TEST_CASE("a scatter skips indices that are out of range") {
 
 template <class Value = float>
 void CheckForest(const Recipe& recipe, int64_t rows = 131, Where where = Where::kCuda,
-                 trees::Head head = trees::Head::kRegression,
+                 trees::ScoreForm form = trees::ScoreForm::kRegression,
                  trees::Transform transform = trees::Transform::kNone, int64_t spare_columns = 0) {
   trees::ForestMaker maker(recipe, uint32_t(recipe.leaves + rows));
-  trees::Forest forest = maker.forest();
-  forest.head = head;
-  forest.transform = transform;
-  const bool is_classifier = head != trees::Head::kRegression;
-  while (is_classifier && forest.labels.size() < std::max(recipe.targets, 2U)) {
-    forest.labels.push_back(100 - std::ssize(forest.labels));
+  trees::OnnxHead head = maker.head();
+  head.form = form;
+  head.transform = transform;
+  const bool is_classifier = form != trees::ScoreForm::kRegression;
+  while (is_classifier && head.labels.size() < std::max(recipe.outputs, 2U)) {
+    head.labels.push_back(100 - std::ssize(head.labels));
   }
   constexpr bool kIsDouble = std::is_same_v<Value, double>;
   const DType type = std::is_integral_v<Value>
                          ? (sizeof(Value) == 4 ? DType::kInt32 : DType::kInt64)
                          : (kIsDouble ? DType::kFloat64 : DType::kFloat32);
   const Shape shape = {rows, recipe.features + spare_columns};
-  const std::vector<uint8_t> stored = trees::Encode(forest);
+  const std::vector<uint8_t> stored = trees::Encode(BuildModel(maker.forest(), head));
   StandInNode node{Concatenate(is_classifier ? "ForestClassifier" : "ForestRegressor",
                                kIsDouble ? "Double" : ""),
                    {HostTensor::Of(type, shape, maker.Cells<Value>(shape.ElementCount())),
@@ -344,10 +344,10 @@ void CheckForest(const Recipe& recipe, int64_t rows = 131, Where where = Where::
                    std::vector(is_classifier, DType::kInt64)};
   node.output_types.push_back(kIsDouble ? DType::kFloat64 : DType::kFloat32);
   const std::vector<HostTensor> found = RunNode(node, where, 1);
-  node.integers = {{"oracle", {1}}};
+  // The oracle's links are not the kernels' own, so they may differ in the last places.
+  if (transform == trees::Transform::kNone) node.integers = {{"oracle", {1}}};
   const std::vector<HostTensor> expected = RunNode(node, Where::kCpu);
-  const bool is_exact = transform != trees::Transform::kProbit;
-  Compare(node, found, expected, is_exact ? 0 : 1e-3F);
+  Compare(node, found, expected, 0);
   if (transform == trees::Transform::kNone) REQUIRE((found.back().bytes == expected.back().bytes));
 }
 
@@ -360,14 +360,25 @@ TEST_CASE("forests give the oracle's bits") {
     CheckForest({.form = form, .leaves = 128});
   }
   CheckForest({.all_modes = false, .nan_is_zero = true});
-  for (const auto aggregate :
-       {Aggregate::kSum, Aggregate::kAverage, Aggregate::kMin, Aggregate::kMax}) {
-    CheckForest({.trees = 11, .targets = 3, .aggregate = aggregate});
-    CheckForest({.trees = 2, .targets = 5, .aggregate = aggregate});
-    CheckForest({.targets = 5, .votes = 5, .aggregate = aggregate});
-    CheckForest<double>({.targets = 200, .votes = 2, .aggregate = aggregate}, 9);
+  for (const auto aggregate : {Aggregate::kSum, Aggregate::kMin, Aggregate::kMax}) {
+    CheckForest({.trees = 11, .outputs = 3, .aggregate = aggregate});
+    CheckForest({.trees = 2, .outputs = 5, .aggregate = aggregate});
+    CheckForest({.outputs = 5, .votes = 5, .aggregate = aggregate});
+    CheckForest<double>({.outputs = 200, .votes = 2, .aggregate = aggregate}, 9);
   }
   CheckForest<double>({.thresholds = 400});
+  CheckForest({.outputs = 3, .averages = true});
+  using enum trees::Precision;
+  for (const uint32_t votes : {1, 3}) {
+    CheckForest({.outputs = 3,
+                 .votes = votes,
+                 .precisions = {kOfInput, kFloat64, kFloat64},
+                 .has_start_values = true});
+    CheckForest<double>({.outputs = 3,
+                         .votes = votes,
+                         .precisions = {kFloat32, kFloat32, kFloat32},
+                         .has_start_values = true});
+  }
   CheckForest<int32_t>({});
   CheckForest<int64_t>({});
 }
@@ -386,20 +397,21 @@ TEST_CASE("forests with smaller blocks, unstaged rows and wide nodes") {
 TEST_CASE("every head and transform") {
   using enum trees::Transform;
   for (const auto transform : {kNone, kSoftmax, kLogistic, kSoftmaxZero, kProbit}) {
-    CheckForest({.targets = 3}, 50, Where::kCuda, trees::Head::kArgmax, transform);
-    CheckForest({}, 50, Where::kCuda, trees::Head::kMargin, transform);
-    CheckForest({}, 50, Where::kCuda, trees::Head::kProbability, transform);
+    CheckForest({.outputs = 3}, 50, Where::kCuda, trees::ScoreForm::kPerClass, transform);
+    CheckForest({}, 50, Where::kCuda, trees::ScoreForm::kMargin, transform);
+    CheckForest({}, 50, Where::kCuda, trees::ScoreForm::kProbability, transform);
   }
-  CheckForest<double>({.targets = 3}, 50, Where::kCuda, trees::Head::kArgmax, kSoftmax);
+  CheckForest<double>({.outputs = 3}, 50, Where::kCuda, trees::ScoreForm::kPerClass, kSoftmax);
 }
 
 TEST_CASE("rows stream from the host in chunks, and few stay there") {
   const auto none = trees::Transform::kNone;
   CheckForest({}, 10, Where::kOffloaded);
-  CheckForest({.trees = 250, .leaves = 2}, 1025, Where::kOffloaded, trees::Head::kMargin, none, 2);
+  CheckForest({.trees = 250, .leaves = 2}, 1025, Where::kOffloaded, trees::ScoreForm::kMargin, none,
+              2);
   // A row's scores take 4 KB, so these are five chunks in two tasks.
-  CheckForest<double>({.trees = 60, .leaves = 2, .targets = 512}, 4201, Where::kOffloaded,
-                      trees::Head::kArgmax);
+  CheckForest<double>({.trees = 60, .leaves = 2, .outputs = 512}, 4201, Where::kOffloaded,
+                      trees::ScoreForm::kPerClass);
 }
 
 }  // namespace

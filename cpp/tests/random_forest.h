@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-#include "trees/model/forest.h"
+#include "trees/model/onnx_head.h"
 
 namespace ortboost::trees {
 
@@ -16,8 +16,11 @@ struct Recipe {
   Form form = kRandom;
   size_t trees = 5, leaves = 20;  // For the complete and symmetric forms, a power of two.
   uint32_t features = 7, thresholds = 40;
-  uint32_t targets = 1, votes = 1;  // With one vote, each tree has its own target.
+  uint32_t outputs = 1, votes = 1;  // With one vote, each tree has its own output.
   Aggregate aggregate = Aggregate::kSum;
+  bool averages = false;
+  Precisions precisions = {};
+  bool has_start_values = false, has_linear_leaves = false;
   bool all_modes = true;     // Otherwise LEQ, as exporters write.
   bool nan_is_zero = false;  // As in LightGBM.
 };
@@ -29,28 +32,39 @@ class ForestMaker {
     values_ = {
         0.0F,         -0.0F, 1, 2, 3, Limits::infinity(), -Limits::infinity(), Limits::denorm_min(),
         Limits::max()};
-    while (values_.size() < recipe.thresholds) values_.push_back(4 * Normal());
-    forest_.targets = recipe.targets;
+    const bool wide = recipe.precisions.thresholds == Precision::kFloat64;
+    while (values_.size() < recipe.thresholds) {
+      values_.push_back(4 * Normal(wide));
+      // No float32 lies between these two.
+      if (wide && Below(4) == 0) values_.push_back(std::nextafter(values_.back(), 100));
+    }
+    forest_.outputs = recipe.outputs;
     forest_.aggregate = recipe.aggregate;
-    for (size_t i = 0; i < recipe.targets; ++i) forest_.base_values.push_back(Normal());
+    forest_.precisions = recipe.precisions;
+    head_.averages = recipe.averages;
+    for (size_t i = 0; i < recipe.outputs; ++i) {
+      head_.base_values.push_back(Normal());
+      if (recipe.has_start_values) forest_.start_values.push_back(Weight());
+    }
     for (tree_ = 0; tree_ < recipe.trees; ++tree_) {
       levels_.clear();
       forest_.roots.push_back(
           Grow(recipe.form == Recipe::kRandom ? 1 + Below(recipe.leaves) : recipe.leaves, 0));
     }
-    Validate(forest_);
   }
 
   const Forest& forest() const { return forest_; }
+  const OnnxHead& head() const { return head_; }
+  Model model() const { return BuildModel(forest_, head_); }
 
   // Values on and next to thresholds, and NaN.
   template <class Value>
   std::vector<Value> Cells(size_t count) {
     std::vector<Value> cells(count);
     for (Value& cell : cells) {
-      const float exact = values_[Below(values_.size())];
+      const double exact = values_[Below(values_.size())];
       if constexpr (std::is_integral_v<Value>) {
-        cell = Value(std::clamp(exact, -1e9F, 1e9F)) + Value(Below(3)) - 1;
+        cell = Value(std::clamp(exact, -1e9, 1e9)) + Value(Below(3)) - 1;
       } else {
         constexpr Value kFar = std::numeric_limits<Value>::infinity();
         const size_t kind = Below(16);
@@ -64,35 +78,45 @@ class ForestMaker {
 
  private:
   size_t Below(size_t limit) { return random_() % limit; }
-  float Normal() { return std::normal_distribution<float>()(random_); }
+  double Normal(bool wide = false) {
+    const double value = std::normal_distribution()(random_);
+    return wide ? value : float(value);
+  }
+  double Weight() { return Normal(recipe_.precisions.sums == Precision::kFloat64); }
 
   NodeRef Leaf() {
     for (size_t i = 0; i < recipe_.votes; ++i) {
-      const size_t target = recipe_.votes == 1                 ? tree_
-                            : recipe_.votes == recipe_.targets ? i
+      const size_t output = recipe_.votes == 1                 ? tree_
+                            : recipe_.votes == recipe_.outputs ? i
                                                                : random_();
-      forest_.leaves.items.push_back({uint32_t(target % recipe_.targets), Normal()});
+      forest_.leaves.items.push_back({uint32_t(output % recipe_.outputs), Weight()});
+    }
+    if (recipe_.has_linear_leaves) {
+      for (size_t terms = Below(3); terms > 0; --terms) {
+        forest_.linear.terms.items.push_back({uint32_t(Below(recipe_.features)), Weight()});
+      }
+      forest_.linear.terms.Close();
+      forest_.linear.fallbacks.push_back(Weight());
     }
     forest_.leaves.Close();
     return LeafRef(forest_.leaves.size() - 1);
   }
 
   Split Test() {
-    Split split{values_[Below(values_.size())],
+    Split split{{values_[Below(values_.size())]},
                 uint32_t(Below(recipe_.features)),
                 0,
                 0,
-                recipe_.all_modes ? Mode(Below(7)) : Mode::kLeq,
+                recipe_.all_modes ? Mode(Below(8)) : Mode::kLeq,
                 Below(2) == 1};
-    if (recipe_.nan_is_zero) split.missing_is_true = 0 <= split.operand;
-    if (recipe_.all_modes && Below(50) == 0) split.operand = NAN;
-    if (split.mode == Mode::kMember) {
+    if (recipe_.nan_is_zero) split.missing_is_true = 0 <= split.threshold;
+    if (recipe_.all_modes && Below(50) == 0) split.threshold = NAN;
+    if (UsesSet(split.mode)) {
       std::vector<double> members(Below(6));
       for (double& member : members) member = values_[Below(values_.size())];
       std::ranges::sort(members);
       members.erase(std::unique(members.begin(), members.end()), members.end());
-      forest_.sets.Append(members);
-      split.operand = double(forest_.sets.size() - 1);
+      split.set = forest_.AddSet(members);
     }
     return split;
   }
@@ -115,8 +139,9 @@ class ForestMaker {
 
   Recipe recipe_;
   std::mt19937 random_;
-  std::vector<float> values_;
+  std::vector<double> values_;
   Forest forest_;
+  OnnxHead head_;
   size_t tree_ = 0;
   std::vector<Split> levels_;
 };

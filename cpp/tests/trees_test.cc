@@ -1,9 +1,7 @@
-#include <cstring>
+#include <bit>
 
-#include "core/error.h"
 #include "tests/each_target.h"
 #include "tests/random_forest.h"
-#include "trees/model/codec.h"
 #include "trees/predict/predictor.h"
 
 namespace ortboost::trees {
@@ -23,8 +21,14 @@ constexpr DType kType = std::is_same_v<Value, float>     ? DType::kFloat32
                         : std::is_same_v<Value, int32_t> ? DType::kInt32
                                                          : DType::kInt64;
 
+// Which NaN comes of arithmetic on two of them depends on the order of an instruction's operands.
+bool SameBits(double a, double b) {
+  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b) ||
+         (std::isnan(a) && std::isnan(b));
+}
+
 std::vector<double> Scores(const Predictor& predictor, const Matrix& input) {
-  std::vector<double> scores(input.rows * predictor.score_columns(), -1);
+  std::vector<double> scores(input.rows * predictor.widths().scores, -1);
   predictor.Run(input, {scores.data(), DType::kFloat64, nullptr}, SerialExecutor());
   return scores;
 }
@@ -43,17 +47,16 @@ void CheckAgainstOracle(const Recipe& recipe, std::vector<size_t> batches = {1, 
                      columns,
                      ptrdiff_t(column_major ? 1 : columns),
                      ptrdiff_t(column_major ? rows : 1)};
-  const auto expected =
-      Scores(*Predictor::Create(maker.forest(), input.type, Method::kOracle), input);
+  const Model model = maker.model();
+  const auto expected = Scores(Predictor(model, input.type, Method::kOracle), input);
   ForEachTarget([&] {
     for (const Method method : kMethods) {
-      const auto predictor = Predictor::Create(maker.forest(), input.type, method);
+      const Predictor predictor(model, input.type, method);
       for (const size_t batch : batches) {
-        const std::vector<double> actual = Scores(*predictor, input.Rows(rows - batch, batch));
+        const std::vector<double> actual = Scores(predictor, input.Rows(rows - batch, batch));
         INFO("method ", int(method), ", ", batch, " rows, ", recipe.leaves, " leaves, ", columns,
              " features");
-        REQUIRE(std::memcmp(actual.data(), &expected[expected.size() - actual.size()],
-                            sizeof(double) * actual.size()) == 0);
+        REQUIRE(std::ranges::equal(actual, std::span(expected).last(actual.size()), SameBits));
       }
     }
   });
@@ -70,7 +73,7 @@ TEST_CASE("batches around every block edge") {
 TEST_CASE("every type of input") {
   for (const bool column_major : {false, true}) {
     CheckAgainstOracle<double>({.thresholds = 400}, {1, 17, 600}, column_major);
-    CheckAgainstOracle<double>({.leaves = 600, .targets = 3, .votes = 3}, {1, 70}, column_major);
+    CheckAgainstOracle<double>({.leaves = 600, .outputs = 3, .votes = 3}, {1, 70}, column_major);
     CheckAgainstOracle<int32_t>({}, {1, 17, 100}, column_major);
     CheckAgainstOracle<int64_t>({}, {1, 17, 100}, column_major);
   }
@@ -128,28 +131,39 @@ TEST_CASE("a tree too large for short jumps") {
 TEST_CASE("shared subtrees") { CheckAgainstOracle({.form = Recipe::kShared, .trees = 12}); }
 
 TEST_CASE("every layout of leaves, and every aggregate") {
-  for (const uint32_t targets : {2, 5, 9, 16, 21}) {
-    CheckAgainstOracle({.trees = 9, .targets = targets});
-    CheckAgainstOracle({.targets = targets, .votes = targets});
+  for (const uint32_t outputs : {2, 5, 9, 16, 21}) {
+    CheckAgainstOracle({.trees = 9, .outputs = outputs});
+    CheckAgainstOracle({.outputs = outputs, .votes = outputs});
   }
-  CheckAgainstOracle({.targets = 40'000, .votes = 2}, {3});
-  for (const auto aggregate : {Aggregate::kAverage, Aggregate::kMin, Aggregate::kMax}) {
-    CheckAgainstOracle({.targets = 3, .votes = 2, .aggregate = aggregate});
+  CheckAgainstOracle({.outputs = 3, .votes = 2, .averages = true});
+  CheckAgainstOracle({.outputs = 40'000, .votes = 2}, {3});
+  for (const auto aggregate : {Aggregate::kMin, Aggregate::kMax}) {
+    CheckAgainstOracle({.outputs = 3, .votes = 2, .aggregate = aggregate});
   }
 }
 
-TEST_CASE("a stored forest decodes to the same bytes, and any damage is refused") {
-  const std::vector<uint8_t> stored =
-      Encode(ForestMaker({.trees = 2, .targets = 2, .votes = 2}, 0).forest());
-  CHECK(Encode(Decode(stored)) == stored);
-  for (size_t i = 0; i < stored.size(); ++i) {
-    std::vector<uint8_t> damaged = stored;
-    damaged[i] ^= 1;
-    CHECK_THROWS_AS(Decode(damaged), Error);
-    std::vector<uint8_t> cut(stored.begin(), stored.begin() + ptrdiff_t(i));
-    Seal(cut);
-    CHECK_THROWS_AS(Decode(cut), Error);
+TEST_CASE("every mix of precisions, with start values") {
+  using enum Precision;
+  for (const Precision input : {kOfInput, kFloat32}) {
+    for (const Precision sums : {kFloat32, kFloat64}) {
+      for (const auto& [outputs, votes] : {std::pair(2U, 1U), {5U, 5U}, {5U, 2U}}) {
+        const Recipe recipe{.outputs = outputs,
+                            .votes = votes,
+                            .precisions = {input, kFloat64, sums},
+                            .has_start_values = true};
+        CheckAgainstOracle<float>(recipe);
+        CheckAgainstOracle<double>(recipe);
+      }
+    }
   }
+  CheckAgainstOracle({.leaves = 600, .precisions = {.sums = kFloat64}}, {1, 600});
+}
+
+TEST_CASE("linear leaves") {
+  const Recipe recipe{
+      .outputs = 2, .precisions = {.sums = Precision::kFloat64}, .has_linear_leaves = true};
+  CheckAgainstOracle<float>(recipe, {1, 3, 2100});
+  CheckAgainstOracle<double>(recipe, {1, 100}, /*column_major=*/true);
 }
 
 }  // namespace

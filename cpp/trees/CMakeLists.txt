@@ -1,15 +1,29 @@
 target_sources(ortboost_kernels PRIVATE
-  model/builder.cc
-  model/codec.cc
+  model/arrange.cc
+  model/category_hash.cc
+  model/columns.cc
   model/forest.cc
+  model/head.cc
   model/merge.cc
+  model/model.cc
+  model/onnx_head.cc
 
+  storage/bytes.cc
+  storage/codec.cc
+  storage/parts.cc
+
+  onnx/checks.cc
   onnx/read_ensemble.cc
   onnx/read_lists.cc
+  onnx/verdict.cc
   onnx/write.cc
+
+  encode/column_coder.cc
+  encode/encoder.cc
 
   kernels/common/leaf_table.cc
   kernels/common/tile.cc
+  kernels/head/packed_head.cc
   kernels/scan/scan.cc
   kernels/scan/scan_plan.cc
   kernels/sweep/sweep.cc
@@ -18,14 +32,16 @@ target_sources(ortboost_kernels PRIVATE
   kernels/walk/walk.cc
   kernels/walk/walk_plan.cc
 
-  predict/finish.cc
   predict/oracle.cc
+  predict/packed_predictor.cc
   predict/predictor.cc
   predict/schedule.cc
 
   ops/cuda_operators.cc
   ops/extended_operators.cc
-  ops/operators.cc)
+  ops/forest_kernel.cc
+  ops/operators.cc
+  ops/table_kernel.cc)
 set_source_files_properties(kernels/walk/walk.cc TARGET_DIRECTORY ortboost_kernels
   PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 ortboost_cuda_source(predict/cuda_predictor.cu)

@@ -14,9 +14,14 @@ class OrtSession:
     def __init__(self, runtime_library: str, model: bytes, custom_libs: list[str]) -> None: ...
     def run(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]: ...
 
-class Head(Enum):
+class Outcome(Enum):
+    REPLACED = 0
+    CORRECTED = 1
+    LEFT = 2
+
+class ScoreForm(Enum):
     REGRESSION = 0
-    ARGMAX = 1
+    PER_CLASS = 1
     PROBABILITY = 2
     MARGIN = 3
 
@@ -35,50 +40,66 @@ class Method(Enum):
     WALK_BY_ROW_UNCONVERTED = 6
     WALK_BY_TREE_UNCONVERTED = 7
 
-class Forest:
+class Model:
     trees: int
     splits: int
     distinct_leaves: int
-    features: int
+    column_count: int
+    margin_columns: int
     score_columns: int
-    is_misread_by_ort: bool
-    has_empty_set: bool
+    label_columns: int
+    scores_are_vector: bool
     labels: list[int]
-    head: Head
-    is_double: bool
+    needs_float64_input: bool
+    has_gpu_kernel: bool
     def thresholds(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
-    def leaf_by_leaf(self) -> Forest: ...
-    def regressor_attributes(self) -> dict[str, Any]: ...
-    def ensemble_attributes(self) -> dict[str, Any]: ...
+    def leaf_by_leaf(self) -> Model: ...
     def encode(self) -> bytes: ...
     @staticmethod
-    def decode(stored: NDArray[np.uint8], /) -> Forest: ...
+    def decode(stored: NDArray[np.uint8], /) -> Model: ...
     @staticmethod
     def merge(
-        members: list[tuple[Forest, NDArray[np.float32], list[int]]], join: Join, /
-    ) -> Forest: ...
+        members: list[tuple[Model, NDArray[np.float32], list[int]]], join: Join, /
+    ) -> Model: ...
 
-class Reading:
-    forest: Forest
-    dispute: str
-    depth: int
+class Verdict:
+    model: Model
+    outcome: Outcome
+    why_left: str
+    stock_cannot_run: str
+    has_float64_scores: bool
 
-def read_regressor(attributes: dict[str, Any], /) -> Reading: ...
-def read_classifier(attributes: dict[str, Any], /) -> Reading: ...
-def read_ensemble(attributes: dict[str, Any], /) -> Reading: ...
+def judge_node(
+    op_type: str,
+    attributes: dict[str, Any],
+    allows_corrections: bool,
+    input_type: int,
+    expects_float64_scores: bool,
+) -> Verdict: ...
+
+class OnnxForm:
+    score_form: ScoreForm
+    is_misread_by_ort: bool
+    def __init__(self, model: Model, /) -> None: ...
+    @staticmethod
+    def can_hold(model: Model, /) -> bool: ...
+    def regressor_attributes(self) -> dict[str, Any]: ...
+    def ensemble_attributes(self) -> dict[str, Any]: ...
 
 class Predictor:
-    def __init__(self, forest: Forest, input_type: int, method: Method, /) -> None: ...
+    def __init__(
+        self, model: Model, input_type: int, method: Method = ..., threads: int = 1
+    ) -> None: ...
     def run(
         self,
         x: NDArray[Any],
-        scores: NDArray[Any],
+        scores: NDArray[Any] | None,
         labels: NDArray[np.int64] | None,
-        threads: int,
-        /,
+        wants_margins: bool = False,
+        offsets: NDArray[np.float64] | None = None,
     ) -> None: ...
 
 class CudaPredictor:
     scratch_per_row: int
-    def __init__(self, forest: Forest, input_type: int, device: int, /) -> None: ...
+    def __init__(self, model: Model, input_type: int, device: int, /) -> None: ...
     def run(self, x: Any, scores: Any, labels: Any, scratch: Any, stream: int, /) -> None: ...

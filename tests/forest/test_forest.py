@@ -1,6 +1,9 @@
+import multiprocessing
+import pickle
 import tracemalloc
 
 import numpy as np
+import psutil
 import pytest
 from onnx import helper, numpy_helper
 from tree_corpus import Case, stock
@@ -49,28 +52,18 @@ def test_other_numbers_are_converted_and_a_vector_is_one_row():
         (lambda: ortboost.Forest(XGB.model, threads=0), "at least 1"),
         (lambda: ortboost.Forest(Case("sklearn_pipeline_mixed_columns").model), "3 inputs"),
         (lambda: ortboost.Forest(model_of(helper.make_node("Neg", ["x"], ["y"]))), "no tree"),
-        (
-            lambda: ortboost.Forest(
-                model_of(helper.make_node("Neg", ["x"], ["n"]), regressor_node(source="n"))
-            ),
-            "output of Neg: use InferenceSession",
-        ),
-        (
-            lambda: ortboost.Forest(model_of(regressor_node(post_transform="LOGISTIC"))),
-            "only ONNX Runtime can run",
-        ),
         (lambda: ortboost.Forest(model_of(regressor_node(), x_type=0)), "'x' is not a tensor"),
         (
             lambda: ortboost.Forest(
                 model_of(helper.make_node("Identity", ["a"], ["a"]), regressor_node(source="a"))
             ),
-            "has a cycle",
+            "cannot open the nodes around the trees",
         ),
         (
             lambda: ortboost.Forest(
                 model_of(regressor_node(), helper.make_node("Odd", ["y"], ["z"], domain="other"))
             ),
-            "only InferenceSession can run the nodes after the trees",
+            "cannot open the nodes around the trees",
         ),
     ],
 )
@@ -102,3 +95,55 @@ def test_arithmetic_after_the_trees_gives_stocks_answers(op_type, dtype):
     x = np.array([[0], [1]], np.float32)
     found, (expected,) = ortboost.Forest(model).predict(x), stock(model).run(None, {"x": x})
     np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [helper.make_node("Neg", ["x"], ["n"]), regressor_node(source="n")],
+        [regressor_node(post_transform="LOGISTIC")],
+        [regressor_node(), helper.make_node("Exp", ["y"], ["z"])],
+    ],
+    ids=["before the trees", "left alone", "after the trees"],
+)
+def test_what_cannot_run_natively_gives_stocks_bits(nodes):
+    model, x = model_of(*nodes), np.array([[-1], [0], [1]], np.float32)
+    (expected,) = stock(model).run(None, {"x": x})
+    np.testing.assert_array_equal(ortboost.Forest(model).predict(x), expected, strict=True)
+
+
+def test_a_pickle_gives_the_same_answers_and_names_only_the_public_class():
+    case = Case("sklearn_forest_string_labels")
+    forest, (x,) = ortboost.Forest(case.model, threads=2), case.feeds.values()
+    pickled = pickle.dumps(forest)
+    assert b"ortboost._" not in pickled
+    copy = pickle.loads(pickled)
+    assert copy.predict(x).tolist() == forest.predict(x).tolist()
+    assert copy.predict_proba(x).tolist() == forest.predict_proba(x).tolist()
+
+
+def test_threads_last_between_calls():
+    forest, x = ortboost.Forest(XGB.model, threads=7), np.tile(X, (200, 1))
+    before = {thread.id for thread in psutil.Process().threads()}
+    forest.predict(x)
+    started = {thread.id for thread in psutil.Process().threads()} - before
+    assert 1 <= len(started) <= 6
+    forest.predict(x)
+    assert {thread.id for thread in psutil.Process().threads()} - before == started
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
+def test_a_forked_child_gets_threads_of_its_own():
+    forest, x = ortboost.Forest(XGB.model, threads=2), np.tile(X, (200, 1))
+    expected = forest.predict(x)
+
+    def in_child():
+        before = psutil.Process().num_threads()
+        assert (forest.predict(x) == expected).all()
+        assert psutil.Process().num_threads() == before + 1
+
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

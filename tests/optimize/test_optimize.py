@@ -79,9 +79,9 @@ def forget_missing_values(node):
 def test_a_wrong_rewrite_is_caught_and_nothing_is_written(
     case, fault, monkeypatch, run_main, tmp_path
 ):
-    def read_wrongly(node, read=trees.read_tree_node):
+    def read_wrongly(node, read=trees.read_tree_node, **setting):
         fault(node)
-        return read(node)
+        return read(node, **setting)
 
     monkeypatch.setattr(trees, "read_tree_node", read_wrongly)
     (output := tmp_path / "fast.onnx").write_text("precious")

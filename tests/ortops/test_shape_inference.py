@@ -88,7 +88,7 @@ def open_forest(input_shape, **attributes):
         class_weights=[1.0],
         classlabels_int64s=[0, 1, 2],
     )
-    stored = numpy_helper.from_array(np.frombuffer(read_tree_node(tree).forest.encode(), "B"), "x1")
+    stored = numpy_helper.from_array(np.frombuffer(read_tree_node(tree).model.encode(), "B"), "x1")
     node = make_node("ForestClassifier", 2, **attributes)
     model = make_model([node], declare(node, [input_shape, None])[:1], node.output)
     model.graph.initializer.append(stored)

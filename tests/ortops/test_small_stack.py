@@ -98,10 +98,25 @@ def forests():
         yield ortboost.rewrite(double), [{"x": np.zeros((rows, 1))} for rows in sizes]
 
 
+def tables():
+    """The same models, on the operators that go through the encoder."""
+    for model, batches in forests():
+        for node in model.graph.node:
+            if node.op_type.startswith("Forest"):
+                node.op_type = node.op_type.replace("Forest", "Table")
+                node.input.reverse()
+        yield model, batches
+
+
 @pytest.fixture(scope="module")
 def pickled_cases(tmp_path_factory):
     found, covered = [], set()
-    for model, batches in (*cases_with_fixed_inputs(), *widest_expressions(), *forests()):
+    for model, batches in (
+        *cases_with_fixed_inputs(),
+        *widest_expressions(),
+        *forests(),
+        *tables(),
+    ):
         ours = {node.op_type for node in model.graph.node if node.domain not in ("", "ai.onnx.ml")}
         found.append((" ".join(ours), model.SerializeToString(), batches))
         covered |= ours

@@ -22,7 +22,9 @@ from ortboost._passes.trees.nodes import is_forest_node
 from ortboost.reference import ExtendedReferenceEvaluator
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
-FUSED = [spec for spec in SPECS if not spec.name.startswith(("Elementwise", "Forest", "Tree"))]
+FUSED = [
+    spec for spec in SPECS if not spec.name.startswith(("Elementwise", "Forest", "Table", "Tree"))
+]
 
 
 def evaluate(node, *arrays):

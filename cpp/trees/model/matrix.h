@@ -1,4 +1,3 @@
-// What a prediction reads and writes.
 #pragma once
 
 #include <algorithm>
@@ -28,12 +27,22 @@ struct Matrix {
     return body(static_cast<const int64_t*>(data));
   }
 
-  // The same, but compiled only for the types that are compared as Real.
+  // The same, but compiled only for the types that may be compared as Real.
   template <class Real, class Body>
   void VisitAs(Body body) const {
     Visit([&]<class Value>(const Value* values) {
-      if constexpr (std::is_same_v<Value, double> == std::is_same_v<Real, double>) body(values);
+      if constexpr (std::is_same_v<Value, double> || std::is_same_v<Real, float>) body(values);
     });
+  }
+
+  // One cell, which is rounded to float32 if `rounds` is set.
+  double At(size_t row, size_t column, bool rounds) const {
+    double cell = 0;
+    Visit([&](const auto* values) {
+      const auto value = values[ptrdiff_t(row) * row_stride + ptrdiff_t(column) * column_stride];
+      cell = rounds ? static_cast<float>(value) : static_cast<double>(value);
+    });
+    return cell;
   }
 
   Matrix Rows(size_t first, size_t count) const {
@@ -54,12 +63,6 @@ struct Matrix {
     });
     return bytes;
   }
-};
-
-struct Outputs {
-  void* scores;  // Row-major.
-  DType score_type;
-  int64_t* labels;  // Only for a classifier.
 };
 
 }  // namespace ortboost::trees

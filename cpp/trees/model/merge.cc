@@ -3,13 +3,20 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "trees/model/onnx_head.h"
 
 namespace ortboost::trees {
 namespace {
 
-void Append(const Member& member, uint32_t first_target, Forest& merged) {
-  const Forest& forest = *member.forest;
-  Require(forest.roots.size() == 1 && !forest.is_double, "a member is one float32 tree");
+const Forest& OnlyTree(const Model& model) {
+  const Forest& forest = model.forests()[0];
+  Require(AsOnnxHead(model) && forest.roots.size() == 1 && !forest.NeedsFloat64Input(),
+          "only one float32 tree of an ONNX node can be merged");
+  return forest;
+}
+
+void Append(const Member& member, uint32_t first_output, Forest& merged) {
+  const Forest& forest = OnlyTree(member.model);
   Require(member.values.size() == forest.leaves.size() * member.width,
           "a member needs a row of values for each leaf");
   Require(member.columns.empty() || member.columns.size() >= CountFeatures(forest),
@@ -27,14 +34,11 @@ void Append(const Member& member, uint32_t first_target, Forest& merged) {
     if (!member.columns.empty()) {
       split.feature = std::min<uint64_t>(member.columns[split.feature], kMaxFeatures);
     }
-    if (split.mode == Mode::kMember) {
-      merged.sets.Append(forest.Members(split));
-      split.operand = double(merged.sets.size() - 1);
-    }
+    if (UsesSet(split.mode)) split.set = merged.AddSet(forest.SetOf(split));
     merged.splits.push_back(split);
   }
   for (size_t i = 0; i < member.values.size(); ++i) {
-    merged.leaves.items.push_back({uint32_t(first_target + i % member.width), member.values[i]});
+    merged.leaves.items.push_back({uint32_t(first_output + i % member.width), member.values[i]});
     if ((i + 1) % member.width == 0) merged.leaves.Close();
   }
   Require(merged.splits.size() <= kMaxNodes && merged.leaves.size() <= kMaxNodes &&
@@ -44,41 +48,40 @@ void Append(const Member& member, uint32_t first_target, Forest& merged) {
 
 }  // namespace
 
-Forest Merge(std::span<const Member> members, Join join) {
+Model Merge(std::span<const Member> members, Join join) {
   Forest merged;
-  merged.aggregate = join == Join::kAverage ? Aggregate::kAverage : Aggregate::kSum;
-  merged.targets = 0;
+  merged.outputs = 0;
   for (const Member& member : members) {
-    const uint32_t first_target = join == Join::kConcatenate ? merged.targets : 0;
-    Require(member.width <= kMaxTargets - first_target, "the merged forest has too many targets");
-    merged.targets = std::max<uint32_t>(merged.targets, first_target + member.width);
-    Append(member, first_target, merged);
+    const uint32_t first_output = join == Join::kConcatenate ? merged.outputs : 0;
+    Require(member.width <= kMaxOutputs - first_output, "the merged forest has too many targets");
+    merged.outputs = std::max<uint32_t>(merged.outputs, first_output + member.width);
+    Append(member, first_output, merged);
   }
-  Validate(merged);
-  return merged;
+  return BuildModel(std::move(merged), {.averages = join == Join::kAverage});
 }
 
-Forest LeafByLeaf(const Forest& forest) {
-  Require(forest.roots.size() == 1 && forest.leaves.size() <= 1 << 24,
-          "only one tree, whose leaf numbers are exact in float32, can be read leaf by leaf");
-  Forest result = forest;
-  result.splits.clear();
+Model LeafByLeaf(const Model& model) {
+  const size_t leaves = OnlyTree(model).leaves.size();
+  Require(leaves <= 1 << 24, "the numbers of ", leaves, " leaves are not exact in float32");
+  ModelParts parts = model.parts();
+  Forest& forest = parts.forests[0];
+  forest.splits.clear();
   // Pairs neighbours until one node is left. Each node covers `span` leaves.
-  std::vector<NodeRef> level(forest.leaves.size());
-  for (size_t leaf = 0; leaf < level.size(); ++leaf) level[leaf] = LeafRef(leaf);
+  std::vector<NodeRef> level(leaves);
+  for (size_t leaf = 0; leaf < leaves; ++leaf) level[leaf] = LeafRef(leaf);
   for (size_t span = 1; level.size() > 1; span *= 2) {
     for (size_t i = 0; i < level.size(); i += 2) {
       if (i + 1 < level.size()) {
-        result.splits.push_back(
-            {double((i + 1) * span), 0, level[i], level[i + 1], Mode::kLt, false});
-        level[i] = NodeRef(result.splits.size() - 1);
+        forest.splits.push_back(
+            {{double((i + 1) * span)}, 0, level[i], level[i + 1], Mode::kLt, false});
+        level[i] = NodeRef(forest.splits.size() - 1);
       }
       level[i / 2] = level[i];
     }
     level.resize((level.size() + 1) / 2);
   }
-  result.roots = std::move(level);
-  return result;
+  forest.roots = std::move(level);
+  return Model::Build(std::move(parts));
 }
 
 }  // namespace ortboost::trees

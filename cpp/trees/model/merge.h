@@ -1,13 +1,13 @@
 // Joining the one-tree forests of graphs that have an operator per tree.
 #pragma once
 
-#include "trees/model/forest.h"
+#include "trees/model/model.h"
 
 namespace ortboost::trees {
 
-// A forest of one tree, as a function of its leaves.
+// A model of one tree, as a function of its leaves.
 struct Member {
-  const Forest* forest;
+  Model model;
   // What replaces each leaf's votes: a row of `width` values per leaf.
   std::span<const float> values;
   size_t width;
@@ -17,11 +17,11 @@ struct Member {
 
 enum class Join { kSum, kAverage, kConcatenate };
 
-// A regressor whose targets are the members' values, joined in order.
-Forest Merge(std::span<const Member> members, Join join);
+// A regressor whose outputs are the members' values, joined in order.
+Model Merge(std::span<const Member> members, Join join);
 
-// The forest with its one tree replaced by one that takes the input i to leaf i. Predicting 0, 1,
+// The model with its one tree replaced by one that takes the input i to leaf i. Predicting 0, 1,
 // 2 and so on, as float32, gives the outputs of each leaf.
-Forest LeafByLeaf(const Forest& forest);
+Model LeafByLeaf(const Model& model);
 
 }  // namespace ortboost::trees

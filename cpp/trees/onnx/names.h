@@ -1,4 +1,5 @@
-// How ai.onnx.ml 1 to 4 spell a Mode, an Aggregate and a Transform, in the order of the enums.
+// How ai.onnx.ml 1 to 4 spell a Mode, an AggregateCode and a Transform, in the order of their
+// numbers.
 #pragma once
 
 #include <array>

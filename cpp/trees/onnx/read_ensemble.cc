@@ -2,17 +2,15 @@
 #include <cmath>
 
 #include "core/error.h"
-#include "trees/model/builder.h"
+#include "trees/model/arrange.h"
+#include "trees/onnx/checks.h"
 
 namespace ortboost::trees {
 namespace {
 
-Reals ReadReals(const Attributes& attributes, const char* name, Forest& forest) {
+Reals ReadReals(const TreeAttributes& attributes, const char* name, Forest& forest) {
   const std::optional<TensorView> tensor = attributes.Tensor(name);
-  if (!tensor) return {};
-  const Reals reals(*tensor, name);
-  forest.is_double |= reals.is_double();
-  return reals;
+  return tensor ? Reals(*tensor, name, forest) : Reals();
 }
 
 template <class Enum>
@@ -23,21 +21,21 @@ Enum Code(const char* name, int64_t code, Enum last) {
 
 std::string Name(size_t node) { return Concatenate("node ", node); }
 
-void ReadLeaves(const Attributes& attributes, Forest& forest) {
+void ReadLeaves(const TreeAttributes& attributes, Forest& forest) {
   const auto targets = attributes.Ints("leaf_targetids");
   const Reals weights = ReadReals(attributes, "leaf_weights", forest);
   RequireLength("leaf_weights", weights.size(), "leaf_targetids", targets.size());
   Require(targets.size() <= kMaxNodes, targets.size(), " leaves exceed the limit of ", kMaxNodes);
   for (size_t i = 0; i < targets.size(); ++i) {
-    Require(targets[i] >= 0 && targets[i] < forest.targets, "leaf ", i, " votes for target ",
-            targets[i], ", outside 0 to ", forest.targets - 1);
+    Require(targets[i] >= 0 && targets[i] < forest.outputs, "leaf ", i, " votes for target ",
+            targets[i], ", outside 0 to ", forest.outputs - 1);
     forest.leaves.items.push_back({static_cast<uint32_t>(targets[i]), weights[i]});
     forest.leaves.Close();
   }
 }
 
 // Sets are runs that end in NaN, in the order of their nodes.
-void ReadSets(const Attributes& attributes, Forest& forest) {
+void ReadSets(const TreeAttributes& attributes, Forest& forest) {
   const Reals members = ReadReals(attributes, "membership_values", forest);
   Require(members.size() <= kMaxNodes, members.size(), " members exceed the limit of ", kMaxNodes);
   for (size_t i = 0; i < members.size(); ++i) {
@@ -46,7 +44,7 @@ void ReadSets(const Attributes& attributes, Forest& forest) {
   }
 }
 
-void ReadSplits(const Attributes& attributes, Forest& forest) {
+void ReadSplits(const TreeAttributes& attributes, Forest& forest) {
   const auto features = attributes.Ints("nodes_featureids");
   const size_t count = features.size();
   Require(count <= kMaxNodes, count, " nodes exceed the limit of ", kMaxNodes);
@@ -65,7 +63,7 @@ void ReadSplits(const Attributes& attributes, Forest& forest) {
   const auto modes = mode_tensor.Elements<uint8_t>();
   RequireLength("nodes_modes", modes.size(), "nodes_featureids", count);
 
-  size_t sets = 0;
+  uint32_t sets = 0;
   for (size_t i = 0; i < count; ++i) {
     const auto child = [&](int64_t id, bool is_leaf) {
       Require(size_t(id) < (is_leaf ? forest.leaves.size() : count), "node ", i,
@@ -73,11 +71,13 @@ void ReadSplits(const Attributes& attributes, Forest& forest) {
       return is_leaf ? LeafRef(id) : NodeRef(id);
     };
     const Mode mode = Code("nodes_modes", modes[i], Mode::kMember);
-    forest.splits.push_back({mode == Mode::kMember ? double(sets++) : thresholds[i],
+    forest.splits.push_back({{thresholds[i]},
                              CheckedFeature(features[i], [i] { return Name(i); }),
                              child(if_true[i], true_is_leaf[i] != 0),
-                             child(if_false[i], false_is_leaf[i] != 0), mode,
+                             child(if_false[i], false_is_leaf[i] != 0),
+                             mode,
                              i < missing.size() && missing[i] == 1});
+    if (mode == Mode::kMember) forest.splits.back().set = SetIndex(sets++);
   }
   Require(sets == forest.sets.size(), "membership_values has ", forest.sets.size(), " sets for ",
           sets, " membership tests");
@@ -85,16 +85,17 @@ void ReadSplits(const Attributes& attributes, Forest& forest) {
 
 }  // namespace
 
-Reading ReadEnsemble(const Attributes& attributes) {
-  Reading reading;
-  Forest& forest = reading.forest;
-  forest.targets = CheckedTargetCount(attributes.Int("n_targets").value_or(0));
-  forest.aggregate =
-      Code("aggregate_function", attributes.Int("aggregate_function").value_or(1), Aggregate::kMax);
-  forest.transform =
+NodeContent ReadEnsemble(const TreeAttributes& attributes) {
+  NodeContent content;
+  Forest& forest = content.forest;
+  OnnxHead& head = content.head;
+  forest.outputs = CheckedTargetCount(attributes.Int("n_targets").value_or(0));
+  const int64_t aggregate = attributes.Int("aggregate_function").value_or(1);
+  SetAggregate(Code("aggregate_function", aggregate, uint8_t(Aggregate::kMax)), forest, head);
+  head.transform =
       Code("post_transform", attributes.Int("post_transform").value_or(0), Transform::kProbit);
-  if (forest.transform == Transform::kSoftmax || forest.transform == Transform::kLogistic) {
-    reading.Dispute("ONNX Runtime swaps the codes of SOFTMAX and LOGISTIC in this operator");
+  if (head.transform == Transform::kSoftmax || head.transform == Transform::kLogistic) {
+    content.Dispute("ONNX Runtime swaps the codes of SOFTMAX and LOGISTIC in this operator");
   }
   ReadLeaves(attributes, forest);
   ReadSets(attributes, forest);
@@ -103,9 +104,9 @@ Reading ReadEnsemble(const Attributes& attributes) {
     Require(size_t(root) < forest.splits.size(), "the root ", root, " does not exist");
     forest.roots.push_back(static_cast<NodeRef>(root));
   }
-  Arrange(reading, Name);
-  DisputeVotes(reading);
-  return reading;
+  content.depth = Arrange(forest, Name);
+  DisputeVotes(content);
+  return content;
 }
 
 }  // namespace ortboost::trees

@@ -4,7 +4,8 @@
 #include <optional>
 
 #include "core/error.h"
-#include "trees/model/builder.h"
+#include "trees/model/arrange.h"
+#include "trees/onnx/checks.h"
 #include "trees/onnx/names.h"
 
 namespace ortboost::trees {
@@ -21,13 +22,10 @@ Enum Parse(const char* attribute, std::string_view text,
 }
 
 // Empty for a leaf.
-std::vector<std::optional<Mode>> ParseModes(std::string_view text) {
-  std::vector<std::optional<Mode>> modes;
-  while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find(','));
-    text.remove_prefix(std::min(text.size(), word.size() + 1));
-    modes.emplace_back();
-    if (word != kLeafName) modes.back() = Parse<Mode>("nodes_modes", word, kModeNames);
+std::vector<std::optional<Mode>> ParseModes(std::span<const std::string_view> words) {
+  std::vector<std::optional<Mode>> modes(words.size());
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] != kLeafName) modes[i] = Parse<Mode>("nodes_modes", words[i], kModeNames);
   }
   return modes;
 }
@@ -71,26 +69,26 @@ class NodeIndex {
 class ListReader {
  public:
   // `prefix` is "target" or "class".
-  ListReader(const Attributes& attributes, std::string prefix, int64_t targets)
+  ListReader(const TreeAttributes& attributes, std::string prefix, int64_t targets)
       : attributes_(attributes), prefix_(std::move(prefix)) {
-    Forest& forest = reading_.forest;
-    forest.targets = CheckedTargetCount(targets);
-    forest.transform = Parse<Transform>(
+    OnnxHead& head = content_.head;
+    content_.forest.outputs = CheckedTargetCount(targets);
+    head.transform = Parse<Transform>(
         "post_transform", attributes.String("post_transform").value_or("NONE"), kTransformNames);
     const Reals base_values = ReadReals("base_values");
-    for (size_t i = 0; i < base_values.size(); ++i) forest.base_values.push_back(base_values[i]);
+    for (size_t i = 0; i < base_values.size(); ++i) head.base_values.push_back(base_values[i]);
   }
 
-  Reading Read() && {
+  NodeContent Read() && {
     trees_ = attributes_.Ints("nodes_treeids");
     Require(trees_.size() <= kMaxNodes, trees_.size(), " nodes exceed the limit of ", kMaxNodes);
     NodeIndex index(trees_, NodeList("nodes_nodeids"));
     ReadNodes(index);
     ReadVotes(index);
-    Arrange(reading_, [&](size_t split) {
+    content_.depth = Arrange(content_.forest, [&](size_t split) {
       return index.Name(std::ranges::find(refs_, NodeRef(split)) - refs_.begin());
     });
-    return std::move(reading_);
+    return std::move(content_);
   }
 
  private:
@@ -100,9 +98,7 @@ class ListReader {
     const std::optional<TensorView> tensor = attributes_.Tensor(tensor_name.c_str());
     if (!tensor) return Reals(list);
     Require(list.empty(), name, " and ", tensor_name, " are both given");
-    const Reals reals(*tensor, tensor_name);
-    reading_.forest.is_double |= reals.is_double();
-    return reals;
+    return {*tensor, tensor_name, content_.forest};
   }
 
   Ids NodeList(const char* name) const {
@@ -112,7 +108,7 @@ class ListReader {
   }
 
   void ReadNodes(NodeIndex& index) {
-    const auto modes = ParseModes(attributes_.String("nodes_modes").value_or(""));
+    const auto modes = ParseModes(attributes_.Strings("nodes_modes"));
     RequireLength("nodes_modes", modes.size(), "nodes_treeids", trees_.size());
     values_ = ReadReals("nodes_values");
     RequireLength("nodes_values", values_.size(), "nodes_treeids", trees_.size());
@@ -125,7 +121,7 @@ class ListReader {
     for (const auto& mode : modes) refs_.push_back(mode ? splits++ : LeafRef(leaf_count_++));
     FindRoots();
 
-    reading_.forest.splits.reserve(splits);
+    content_.forest.splits.reserve(splits);
     for (size_t i = 0; i < modes.size(); ++i) {
       const std::optional<Mode> mode = modes[i];
       if (!mode) continue;
@@ -134,9 +130,12 @@ class ListReader {
         if (!found) Fail(index.Name(i), " has the child ", id, ", which does not exist");
         return refs_[*found];
       };
-      reading_.forest.splits.push_back(
-          {values_[i], CheckedFeature(features[i], [&] { return index.Name(i); }),
-           child(if_true[i]), child(if_false[i]), *mode, i < missing.size() && missing[i] == 1});
+      content_.forest.splits.push_back({{values_[i]},
+                                        CheckedFeature(features[i], [&] { return index.Name(i); }),
+                                        child(if_true[i]),
+                                        child(if_false[i]),
+                                        *mode,
+                                        i < missing.size() && missing[i] == 1});
     }
   }
 
@@ -149,12 +148,12 @@ class ListReader {
     const auto tree = [this](size_t i) { return trees_[i]; };
     std::ranges::stable_sort(starts, {}, tree);
     const auto repeats = std::ranges::unique(starts, {}, tree);
-    if (!repeats.empty()) reading_.Dispute("the nodes of different trees are interleaved");
+    if (!repeats.empty()) content_.Dispute("the nodes of different trees are interleaved");
     starts.erase(repeats.begin(), repeats.end());
     std::ranges::sort(starts);
     for (const size_t start : starts) {
-      if (trees_[start] < 0) reading_.Dispute("a negative tree id");
-      reading_.forest.roots.push_back(refs_[start]);
+      if (trees_[start] < 0) content_.Dispute("a negative tree id");
+      content_.forest.roots.push_back(refs_[start]);
     }
   }
 
@@ -172,16 +171,16 @@ class ListReader {
     RequireLength(prefix_ + "_weights", weights.size(), trees_name, trees.size());
 
     // A counting sort by leaf, which keeps each leaf's votes in file order.
-    Lists<Vote>& leaves = reading_.forest.leaves;
+    Lists<Vote>& leaves = content_.forest.leaves;
     leaves.bounds.assign(leaf_count_ + 1, 0);
     std::vector<NodeRef> voters(trees.size());
     for (size_t i = 0; i < trees.size(); ++i) {
       const std::optional<size_t> node = index.Find(trees[i], nodes[i]);
       if (!node)
         Fail("a weight is for node ", nodes[i], " of tree ", trees[i], ", which does not exist");
-      if (targets[i] < 0 || targets[i] >= reading_.forest.targets) {
+      if (targets[i] < 0 || targets[i] >= content_.forest.outputs) {
         Fail(index.Name(*node), " votes for ", prefix_, " ", targets[i], ", outside 0 to ",
-             reading_.forest.targets - 1);
+             content_.forest.outputs - 1);
       }
       voters[i] = refs_[*node];
       if (IsLeaf(voters[i])) ++leaves.bounds[LeafIndex(voters[i]) + 1];
@@ -193,85 +192,93 @@ class ListReader {
       if (!IsLeaf(voters[i])) continue;
       leaves.items[next[LeafIndex(voters[i])]++] = {static_cast<uint32_t>(targets[i]), weights[i]};
     }
-    if (reading_.forest.targets == 1) DisputeOneTargetLeaves();
+    if (content_.forest.outputs == 1) DisputeOneTargetLeaves();
   }
 
   // With one target, ONNX Runtime reads a leaf's first weight, or failing that its threshold.
   void DisputeOneTargetLeaves() {
     for (size_t i = 0; i < refs_.size(); ++i) {
       if (!IsLeaf(refs_[i])) continue;
-      const size_t votes = reading_.forest.leaves[LeafIndex(refs_[i])].size();
+      const size_t votes = content_.forest.leaves[LeafIndex(refs_[i])].size();
       if (votes > 1 || (votes == 0 && (values_[i] != 0 || !sums_))) {
-        reading_.Dispute("a leaf without exactly one weight for the only target");
+        content_.Dispute("a leaf without exactly one weight for the only target");
       }
     }
   }
 
-  const Attributes& attributes_;
+  const TreeAttributes& attributes_;
   const std::string prefix_;
   const bool sums_ = attributes_.String("aggregate_function").value_or("SUM") == "SUM";
-  Reading reading_;
+  NodeContent content_;
   Ids trees_;
   Reals values_;
   std::vector<NodeRef> refs_;
   size_t leaf_count_ = 0;
 };
 
-void DisputeBaseValues(Reading& reading) {
-  Forest& forest = reading.forest;
-  if (forest.base_values.empty() || forest.base_values.size() == forest.targets) return;
-  reading.Dispute(Concatenate(forest.base_values.size(), " base values for ", forest.targets,
-                              forest.targets == 1 ? " sum" : " sums"));
-  forest.base_values.resize(forest.targets);
+void DisputeBaseValues(NodeContent& content) {
+  const Forest& forest = content.forest;
+  OnnxHead& head = content.head;
+  if (head.base_values.empty() || head.base_values.size() == forest.outputs) return;
+  content.Dispute(Concatenate(head.base_values.size(), " base values for ", forest.outputs,
+                              forest.outputs == 1 ? " sum" : " sums"));
+  head.base_values.resize(forest.outputs);
 }
 
 // Most exporters write two classes as one sum, with every weight on class 0.
-void ReadTwoClasses(Reading& reading) {
-  Forest& forest = reading.forest;
+void ReadTwoClasses(NodeContent& content) {
+  Forest& forest = content.forest;
+  OnnxHead& head = content.head;
   const auto votes_for = [&](uint32_t target) {
-    return std::ranges::count(forest.leaves.items, target, &Vote::target) > 0;
+    return std::ranges::count(forest.leaves.items, target, &Vote::output) > 0;
   };
   if (votes_for(1)) {
     if (votes_for(0)) return;
-    reading.Dispute("two classes with weights for the second only");
-    for (Vote& vote : forest.leaves.items) vote.target = 0;
+    content.Dispute("two classes with weights for the second only");
+    for (Vote& vote : forest.leaves.items) vote.output = 0;
   }
-  forest.targets = 1;
-  forest.head = Head::kMargin;
-  if (forest.transform == Transform::kNone) {
-    const bool signed_weights =
-        std::ranges::any_of(forest.leaves.items, [](const Vote& vote) { return vote.weight < 0; });
-    if (!signed_weights && forest.base_values.empty()) forest.head = Head::kProbability;
-  } else if (forest.transform != Transform::kLogistic) {
-    reading.Dispute("two classes with one sum, and a transform other than LOGISTIC");
+  forest.outputs = 1;
+  head.form = head.base_values.empty() ? FormOfOneSum(forest, head.transform) : ScoreForm::kMargin;
+  if (head.transform != Transform::kNone && head.transform != Transform::kLogistic) {
+    content.Dispute("two classes with one sum, and a transform other than LOGISTIC");
   }
 }
 
 }  // namespace
 
-Reading ReadRegressor(const Attributes& attributes) {
-  const Aggregate aggregate =
-      Parse<Aggregate>("aggregate_function",
-                       attributes.String("aggregate_function").value_or("SUM"), kAggregateNames);
-  const std::optional<int64_t> targets = attributes.Int("n_targets");
-  Reading reading = ListReader(attributes, "target", targets.value_or(1)).Read();
-  reading.forest.aggregate = aggregate;
-  DisputeBaseValues(reading);
-  DisputeVotes(reading);
-  return reading;
+ScoreForm FormOfOneSum(const Forest& forest, Transform transform) {
+  const bool is_probability = transform == Transform::kNone && !HasNegativeWeights(forest);
+  return is_probability ? ScoreForm::kProbability : ScoreForm::kMargin;
 }
 
-Reading ReadClassifier(const Attributes& attributes) {
-  const Ids labels = attributes.Ints("classlabels_int64s");
+NodeContent ReadRegressor(const TreeAttributes& attributes) {
+  const auto aggregate =
+      Parse<uint8_t>("aggregate_function", attributes.String("aggregate_function").value_or("SUM"),
+                     kAggregateNames);
+  const std::optional<int64_t> targets = attributes.Int("n_targets");
+  NodeContent content = ListReader(attributes, "target", targets.value_or(1)).Read();
+  SetAggregate(aggregate, content.forest, content.head);
+  DisputeBaseValues(content);
+  DisputeVotes(content);
+  return content;
+}
+
+NodeContent ReadClassifier(const TreeAttributes& attributes) {
+  std::vector<int64_t> labels(attributes.Strings("classlabels_strings").size());
+  std::iota(labels.begin(), labels.end(), 0);
+  if (labels.empty()) {
+    const Ids integers = attributes.Ints("classlabels_int64s");
+    labels.assign(integers.begin(), integers.end());
+  }
   Require(!labels.empty(), "a classifier needs class labels");
-  Reading reading = ListReader(attributes, "class", std::ssize(labels)).Read();
-  reading.forest.labels.assign(labels.begin(), labels.end());
-  reading.forest.head = Head::kArgmax;
-  if (labels.size() == 1) reading.Dispute("a classifier with one class");
-  if (labels.size() == 2) ReadTwoClasses(reading);
-  DisputeBaseValues(reading);
-  DisputeVotes(reading);
-  return reading;
+  NodeContent content = ListReader(attributes, "class", std::ssize(labels)).Read();
+  content.head.labels = labels;
+  content.head.form = ScoreForm::kPerClass;
+  if (labels.size() == 1) content.Dispute("a classifier with one class");
+  if (labels.size() == 2) ReadTwoClasses(content);
+  DisputeBaseValues(content);
+  DisputeVotes(content);
+  return content;
 }
 
 }  // namespace ortboost::trees

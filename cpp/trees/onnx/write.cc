@@ -18,11 +18,11 @@ struct Chain {
   Mode mode;
   std::span<const double> operands;
 
-  Chain(const Forest& forest, const Split& split) : mode(split.mode), operands(&split.operand, 1) {
+  Chain(const Forest& forest, const Split& split)
+      : mode(split.mode), operands(forest.OperandsOf(split)) {
     static constexpr double kNever = NAN;
     if (mode != Mode::kMember) return;
     mode = Mode::kEq;
-    operands = forest.Members(split);
     if (operands.empty()) operands = {&kNever, 1};
   }
 };
@@ -46,7 +46,6 @@ class ListWriter {
   }
 
   AttributeMap Attributes() && {
-    modes_.pop_back();
     AttributeMap out;
     out["nodes_treeids"] = std::move(trees_);
     out["nodes_nodeids"] = std::move(ids_);
@@ -78,9 +77,9 @@ class ListWriter {
   void AddNode(int64_t tree, int64_t id, std::string_view mode, const Split& split) {
     trees_.push_back(tree);
     ids_.push_back(id);
-    modes_.append(mode).push_back(',');
+    modes_.push_back(mode);
     features_.push_back(split.feature);
-    values_.push_back(split.operand);
+    values_.push_back(split.threshold);
     if_true_.push_back(split.if_true);
     if_false_.push_back(split.if_false);
     missing_.push_back(split.missing_is_true);
@@ -91,7 +90,7 @@ class ListWriter {
     Split link = split;
     link.if_true = NodeRef(Id(split.if_true));
     for (const double& operand : chain.operands) {
-      link.operand = operand;
+      link.threshold = operand;
       link.if_false = NodeRef(&operand == &chain.operands.back() ? Id(split.if_false) : id + 1);
       AddNode(tree, id++, kModeNames[size_t(chain.mode)], link);
     }
@@ -102,7 +101,7 @@ class ListWriter {
     for (const Vote& vote : forest_.leaves[LeafIndex(leaf)]) {
       vote_trees_.push_back(tree);
       vote_ids_.push_back(id);
-      targets_.push_back(vote.target);
+      targets_.push_back(vote.output);
       weights_.push_back(vote.weight);
     }
   }
@@ -111,28 +110,28 @@ class ListWriter {
   std::vector<std::pair<NodeRef, int64_t>> queue_;
   std::unordered_map<NodeRef, int64_t> split_ids_;
   int64_t next_id_ = 0;
-  std::string modes_;
+  std::vector<std::string_view> modes_;
   Ints trees_, ids_, features_, if_true_, if_false_, missing_, vote_trees_, vote_ids_, targets_;
   Reals values_, weights_;
 };
 
 }  // namespace
 
-AttributeMap WriteRegressor(const Forest& forest) {
+AttributeMap WriteRegressor(const Forest& forest, const OnnxHead& head) {
   ListWriter writer(forest);
   for (size_t tree = 0; tree < forest.roots.size(); ++tree) {
     writer.AddTree(int64_t(tree), forest.roots[tree]);
   }
   AttributeMap out = std::move(writer).Attributes();
-  out["n_targets"] = int64_t{forest.targets};
-  out["aggregate_function"] = std::string(kAggregateNames[size_t(forest.aggregate)]);
-  out["post_transform"] = std::string(kTransformNames[size_t(forest.transform)]);
-  if (!forest.base_values.empty()) out["base_values"] = forest.base_values;
+  out["n_targets"] = int64_t{forest.outputs};
+  out["aggregate_function"] = std::string(kAggregateNames[AggregateCode(forest, head)]);
+  out["post_transform"] = std::string(kTransformNames[size_t(head.transform)]);
+  if (!head.base_values.empty()) out["base_values"] = head.base_values;
   return out;
 }
 
-AttributeMap WriteEnsemble(const Forest& forest) {
-  Require(forest.head == Head::kRegression && forest.base_values.empty(),
+AttributeMap WriteEnsemble(const Forest& forest, const OnnxHead& head) {
+  Require(head.form == ScoreForm::kRegression && head.base_values.empty(),
           "ai.onnx.ml 5 has no tree operator with labels or base values");
   Ints features, modes, missing, roots, targets;
   Reals thresholds, members, weights;
@@ -144,7 +143,7 @@ AttributeMap WriteEnsemble(const Forest& forest) {
   const auto add_leaf = [&](NodeRef leaf) {
     const auto votes = forest.leaves[LeafIndex(leaf)];
     Require(votes.size() == 1, "ai.onnx.ml 5 has no leaves with ", votes.size(), " weights");
-    targets.push_back(votes[0].target);
+    targets.push_back(votes[0].output);
     weights.push_back(votes[0].weight);
     return std::ssize(targets) - 1;
   };
@@ -177,12 +176,12 @@ AttributeMap WriteEnsemble(const Forest& forest) {
   first_link.reserve(forest.splits.size());
   for (const Split& split : forest.splits) first_link.push_back(add_split(split));
   for (const NodeRef root : forest.roots) {
-    roots.push_back(IsLeaf(root) ? add_split({0, 0, root, root, Mode::kLeq, false})
+    roots.push_back(IsLeaf(root) ? add_split({{0}, 0, root, root, Mode::kLeq, false})
                                  : first_link[root]);
   }
-  return {{"n_targets", int64_t{forest.targets}},
-          {"aggregate_function", int64_t(forest.aggregate)},
-          {"post_transform", int64_t(forest.transform)},
+  return {{"n_targets", int64_t{forest.outputs}},
+          {"aggregate_function", int64_t{AggregateCode(forest, head)}},
+          {"post_transform", int64_t(head.transform)},
           {"tree_roots", roots},
           {"nodes_featureids", features},
           {"nodes_modes", modes},

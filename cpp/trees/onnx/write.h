@@ -5,20 +5,19 @@
 #include <string>
 #include <variant>
 
-#include "trees/model/forest.h"
+#include "trees/model/onnx_head.h"
 
 namespace ortboost::trees {
 
 // Real numbers are doubles here, whichever form the attribute takes.
-using AttributeValue =
-    std::variant<int64_t, std::string, std::vector<int64_t>, std::vector<double>>;
+using AttributeValue = std::variant<int64_t, std::string, std::vector<int64_t>, std::vector<double>,
+                                    std::vector<std::string_view>>;
 using AttributeMap = std::map<std::string, AttributeValue>;
 
-// A TreeEnsembleRegressor that gives the aggregated values, for a classifier too. `nodes_modes` is
-// joined by commas.
-AttributeMap WriteRegressor(const Forest& forest);
+// A TreeEnsembleRegressor that gives the aggregated values, for a classifier too.
+AttributeMap WriteRegressor(const Forest& forest, const OnnxHead& head);
 
 // A TreeEnsemble. Throws for a forest that this operator cannot express.
-AttributeMap WriteEnsemble(const Forest& forest);
+AttributeMap WriteEnsemble(const Forest& forest, const OnnxHead& head);
 
 }  // namespace ortboost::trees

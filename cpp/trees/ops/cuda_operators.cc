@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "cuda/runtime.h"
-#include "trees/ops/operators.h"
+#include "trees/ops/forest_kernel.h"
 #include "trees/predict/cuda_predictor.h"
 
 namespace ortboost::trees {
@@ -13,8 +13,8 @@ namespace {
 
 class DeviceKernel final : public CudaKernel {
  public:
-  DeviceKernel(const Forest& forest, DType input_type, DType score_type)
-      : predictor_(CudaPredictor::Create(forest, input_type)), outputs_(forest, score_type) {}
+  DeviceKernel(const Model& model, DType input_type, DType score_type)
+      : predictor_(CudaPredictor::Create(model, input_type)), outputs_(model, score_type) {}
 
   void Run(const RunContext& context, const CudaQueue& queue) const override {
     const Matrix input = RowsOf(context.Input(0));
@@ -32,26 +32,27 @@ class DeviceKernel final : public CudaKernel {
 // buffer while the other's chunk is copied and predicted.
 class OffloadedKernel final : public Kernel {
  public:
-  OffloadedKernel(const Forest& forest, DType input_type, DType score_type)
+  OffloadedKernel(const Model& model, DType input_type, DType score_type)
       : device_(cuda::CurrentDevice()),
-        predictor_(CudaPredictor::Create(forest, input_type)),
-        on_cpu_(forest, input_type, score_type),
-        outputs_(forest, score_type),
-        features_(CountFeatures(forest)),
-        fewest_rows_(std::max(kFewestRows, kFewestPaths / forest.roots.size())),
+        predictor_(CudaPredictor::Create(model, input_type)),
+        on_cpu_(model, input_type, score_type),
+        outputs_(model, score_type),
+        features_(model.column_count()),
+        fewest_rows_(std::max(kFewestRows, kFewestPaths / model.forests()[0].roots.size())),
         input_bytes_(features_ * SizeOf(input_type)),
-        score_bytes_(forest.ScoreColumns() * SizeOf(score_type)) {
-    const size_t row_bytes = input_bytes_ + score_bytes_ + sizeof(int64_t);
+        score_bytes_(model.widths().scores * SizeOf(score_type)),
+        label_columns_(model.widths().labels) {
+    const size_t row_bytes = input_bytes_ + score_bytes_ + label_columns_ * sizeof(int64_t);
     // An even number, so that each part of a buffer starts on 8 bytes.
     chunk_rows_ = 2 * std::max<size_t>(kChunkBytes / row_bytes / 2, 1);
     scores_at_ = chunk_rows_ * input_bytes_;
     labels_at_ = scores_at_ + chunk_rows_ * score_bytes_;
-    scratch_at_ = labels_at_ + chunk_rows_ * sizeof(int64_t);
+    scratch_at_ = labels_at_ + chunk_rows_ * label_columns_ * sizeof(int64_t);
   }
 
   void Run(const RunContext& context) const override {
     const Matrix input = RowsOf(context.Input(0));
-    if (input.rows < fewest_rows_) return on_cpu_.Run(input, context);
+    if (input.rows < fewest_rows_) return on_cpu_.Run(context);
     RequireColumns(features_, input.columns);
     const Outputs outputs = outputs_.Allocate(input.rows, context);
     ParallelBlocks(context, input.rows, kChunksPerTask * chunk_rows_,
@@ -116,8 +117,8 @@ class OffloadedKernel final : public Kernel {
                     At(lane.device, scratch_at_), stream);
     cuda::Copy(At(lane.host, scores_at_), At(lane.device, scores_at_), rows * score_bytes_, stream);
     if (outputs.labels) {
-      cuda::Copy(At(lane.host, labels_at_), At(lane.device, labels_at_), rows * sizeof(int64_t),
-                 stream);
+      cuda::Copy(At(lane.host, labels_at_), At(lane.device, labels_at_),
+                 rows * label_columns_ * sizeof(int64_t), stream);
     }
   }
 
@@ -127,8 +128,8 @@ class OffloadedKernel final : public Kernel {
     std::memcpy(static_cast<std::byte*>(outputs.scores) + lane.first * score_bytes_,
                 At(lane.host, scores_at_), lane.rows * score_bytes_);
     if (outputs.labels) {
-      std::memcpy(outputs.labels + lane.first, At(lane.host, labels_at_),
-                  lane.rows * sizeof(int64_t));
+      std::memcpy(outputs.labels + lane.first * label_columns_, At(lane.host, labels_at_),
+                  lane.rows * label_columns_ * sizeof(int64_t));
     }
     lane.rows = 0;
   }
@@ -138,7 +139,7 @@ class OffloadedKernel final : public Kernel {
   ForestKernel on_cpu_;
   NodeOutputs outputs_;
   size_t features_, fewest_rows_;
-  size_t input_bytes_, score_bytes_;  // Of a row.
+  size_t input_bytes_, score_bytes_, label_columns_;  // Of a row.
   size_t chunk_rows_, scores_at_, labels_at_, scratch_at_;
 
   mutable std::mutex mutex_;
@@ -147,14 +148,13 @@ class OffloadedKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<CudaKernel> MakeCudaKernel(const Forest& forest, DType input_type,
-                                           DType score_type) {
-  return std::make_unique<DeviceKernel>(forest, input_type, score_type);
+std::unique_ptr<CudaKernel> MakeCudaKernel(const Model& model, DType input_type, DType score_type) {
+  return std::make_unique<DeviceKernel>(model, input_type, score_type);
 }
 
-std::unique_ptr<Kernel> MakeOffloadedKernel(const Forest& forest, DType input_type,
+std::unique_ptr<Kernel> MakeOffloadedKernel(const Model& model, DType input_type,
                                             DType score_type) {
-  return std::make_unique<OffloadedKernel>(forest, input_type, score_type);
+  return std::make_unique<OffloadedKernel>(model, input_type, score_type);
 }
 
 }  // namespace ortboost::trees

@@ -10,32 +10,32 @@
 #include "core/packed_matrix.h"
 #include "trees/onnx/names.h"
 #include "trees/onnx/read.h"
-#include "trees/ops/operators.h"
+#include "trees/ops/forest_kernel.h"
 
 namespace ortboost::trees {
 namespace {
 
-// A node's attributes, with the short forms in `nodes_modes` spelt out.
-class SpeltOut final : public Attributes {
+// These operators join `nodes_modes` by commas, and allow short forms in it. This shows their
+// attributes as ai.onnx.ml has them.
+class StandardAttributes final : public TreeAttributes {
  public:
-  explicit SpeltOut(const Attributes& node) : node_(node) {
-    const std::string given = node.String("nodes_modes").value_or("");
-    for (std::string_view rest = given; !rest.empty();) {
+  explicit StandardAttributes(const Attributes& node)
+      : node_(node), joined_modes_(node.String("nodes_modes").value_or("")) {
+    for (std::string_view rest = joined_modes_; !rest.empty();) {
       const std::string_view word = rest.substr(0, rest.find(','));
       rest.remove_prefix(std::min(rest.size(), word.size() + 1));
-      is_leaf_.push_back(word == "F" || word == kLeafName);
-      const auto* full = std::ranges::find(
+      const auto full = std::ranges::find(
           kModeNames, word, [](std::string_view name) { return name.substr(name.find('_') + 1); });
-      modes_ += is_leaf_.back() ? kLeafName : full != kModeNames.end() ? *full : word;
-      modes_ += ',';
+      modes_.push_back(word == "F" ? kLeafName : full != kModeNames.end() ? *full : word);
     }
   }
 
-  bool IsLeaf(size_t node) const { return is_leaf_[node]; }
+  bool IsLeaf(size_t node) const { return modes_[node] == kLeafName; }
 
-  std::optional<std::string> String(const char* name) const override {
-    return name == std::string_view("nodes_modes") ? modes_ : node_.String(name);
+  std::vector<std::string_view> Strings(const char* name) const override {
+    return name == std::string_view("nodes_modes") ? modes_ : std::vector<std::string_view>();
   }
+  std::optional<std::string> String(const char* name) const override { return node_.String(name); }
   std::optional<int64_t> Int(const char* name) const override { return node_.Int(name); }
   std::optional<float> Float(const char* name) const override { return node_.Float(name); }
   std::span<const int64_t> Ints(const char* name) const override { return node_.Ints(name); }
@@ -44,12 +44,12 @@ class SpeltOut final : public Attributes {
 
  private:
   const Attributes& node_;
-  std::string modes_;
-  std::vector<bool> is_leaf_;
+  std::string joined_modes_;
+  std::vector<std::string_view> modes_;
 };
 
 // These operators are stricter than ai.onnx.ml's. The reader has checked the lists' lengths.
-void RequireWholeTrees(const SpeltOut& node) {
+void RequireWholeTrees(const StandardAttributes& node) {
   const auto trees = node.Ints("nodes_treeids"), ids = node.Ints("nodes_nodeids");
   const auto if_true = node.Ints("nodes_truenodeids"), if_false = node.Ints("nodes_falsenodeids");
   const size_t flags = node.Ints("nodes_missing_value_tracks_true").size();
@@ -75,48 +75,52 @@ void RequireWholeTrees(const SpeltOut& node) {
   }
 }
 
-void RequireBaseValues(const Attributes& node, const Forest& forest) {
+void RequireBaseValues(const Attributes& node, const NodeContent& content) {
   const std::optional<TensorView> tensor = node.Tensor("base_values_as_tensor");
   const size_t count = tensor ? tensor->shape.ElementCount() : node.Floats("base_values").size();
-  Require(count == 0 || count == forest.ScoreColumns() || (count == 1 && forest.labels.size() == 2),
-          "base_values has ", count, " entries for ", forest.ScoreColumns(), " scores");
+  const size_t classes = content.head.labels.size();
+  const size_t scores = classes > 0 ? classes : content.forest.outputs;
+  Require(count == 0 || count == scores || (count == 1 && classes == 2), "base_values has ", count,
+          " entries for ", scores, " scores");
 }
 
-void AdjustRegressor(Forest& forest) {
-  if (forest.targets == 1 && forest.transform != Transform::kProbit) {
-    forest.transform = Transform::kNone;
+void AdjustRegressor(const Forest& forest, OnnxHead& head) {
+  if (forest.outputs == 1 && head.transform != Transform::kProbit) {
+    head.transform = Transform::kNone;
   }
 }
 
-void AdjustClassifier(const Attributes& node, Forest& forest) {
+void AdjustClassifier(const Attributes& node, const Forest& forest, OnnxHead& head) {
   const std::string aggregate = node.String("aggregate_function").value_or("SUM");
   Require(aggregate == "SUM", "a classifier's aggregate_function must be SUM, not '",
           Printable(aggregate), "'");
-  for (int64_t i = 0; i < std::ssize(forest.labels); ++i) {
-    Require(forest.labels[i] == i, "classlabels_int64s must be 0, 1, 2 and so on, but entry ", i,
-            " is ", forest.labels[i]);
+  for (int64_t i = 0; i < std::ssize(head.labels); ++i) {
+    Require(head.labels[i] == i, "classlabels_int64s must be 0, 1, 2 and so on, but entry ", i,
+            " is ", head.labels[i]);
   }
-  if (forest.head != Head::kMargin) return;
-  if (forest.transform == Transform::kNone) {
-    const auto is_negative = [](const Vote& vote) { return vote.weight < 0; };
-    if (std::ranges::none_of(forest.leaves.items, is_negative)) forest.head = Head::kProbability;
-  } else if (forest.transform != Transform::kLogistic && forest.transform != Transform::kProbit) {
-    forest.transform = Transform::kNone;
+  if (head.form != ScoreForm::kMargin) return;
+  head.form = FormOfOneSum(forest, head.transform);  // Here, even with a base value.
+  if (head.transform != Transform::kLogistic && head.transform != Transform::kProbit) {
+    head.transform = Transform::kNone;
   }
 }
 
-Forest ReadForest(const Attributes& attributes, bool is_classifier) {
-  const SpeltOut node(attributes);
-  Forest forest = (is_classifier ? ReadClassifier : ReadRegressor)(node).forest;
+Model ReadModel(const Attributes& attributes, bool is_classifier) {
+  const StandardAttributes node(attributes);
+  NodeContent content = is_classifier ? ReadClassifier(node) : ReadRegressor(node);
   RequireWholeTrees(node);
-  RequireBaseValues(node, forest);
-  is_classifier ? AdjustClassifier(node, forest) : AdjustRegressor(forest);
-  return forest;
+  RequireBaseValues(node, content);
+  if (is_classifier) {
+    AdjustClassifier(node, content.forest, content.head);
+  } else {
+    AdjustRegressor(content.forest, content.head);
+  }
+  return BuildModel(std::move(content.forest), content.head);
 }
 
 class DenseKernel final : public Kernel {
  public:
-  explicit DenseKernel(const Forest& forest) : kernel_(forest, DType::kFloat32, DType::kFloat32) {}
+  explicit DenseKernel(const Model& model) : kernel_(model, DType::kFloat32, DType::kFloat32) {}
 
   void Run(const RunContext& context) const override {
     const Shape shape = context.Input(0).shape;
@@ -132,36 +136,41 @@ class DenseKernel final : public Kernel {
 // matrix's width costs neither time nor memory. An element that is not stored is missing.
 class SparseKernel final : public Kernel {
  public:
-  explicit SparseKernel(Forest forest)
-      : slots_(CountFeatures(forest), kUnread), outputs_(forest, DType::kFloat32) {
-    for (Split& split : forest.splits) {
-      uint32_t& slot = slots_[split.feature];
-      if (slot == kUnread) slot = width_++;
-      split.feature = slot;
-    }
-    predictor_ = Predictor::Create(forest, DType::kFloat32);
-  }
+  explicit SparseKernel(const Model& model)
+      : slots_(model.column_count(), kUnread),
+        outputs_(model, DType::kFloat32),
+        predictor_(ReadingSlots(model), DType::kFloat32) {}
 
   void Run(const RunContext& context) const override {
     const PackedMatrix matrix = DecodePacked(context.Input(0));
     RequireColumns(slots_.size(), matrix.shape[1]);
-    const size_t rows = matrix.shape[0], columns = predictor_->score_columns();
+    const size_t rows = matrix.shape[0], columns = predictor_.widths().scores;
     const Outputs outputs = outputs_.Allocate(rows, context);
     auto* scores = static_cast<float*>(outputs.scores);
     int64_t* labels = outputs.labels;
     const size_t block_rows = std::clamp<size_t>(kBlockSize / width_, 1, kMaxBlockRows);
     ParallelBlocks(context, rows, block_rows, [&](size_t begin, size_t end) {
       const std::vector<float> block = UnpackRows(matrix, begin, end);
-      predictor_->Run(
-          {block.data(), DType::kFloat32, end - begin, width_, width_, 1},
-          {scores + begin * columns, DType::kFloat32, labels ? labels + begin : nullptr},
-          SerialExecutor());
+      predictor_.Run(Matrix{block.data(), DType::kFloat32, end - begin, width_, width_, 1},
+                     {scores + begin * columns, DType::kFloat32, labels ? labels + begin : nullptr},
+                     SerialExecutor());
     });
   }
 
  private:
   static constexpr uint32_t kUnread = 0;  // Those columns all land in one slot that no tree reads.
   static constexpr size_t kBlockSize = size_t{1} << 20, kMaxBlockRows = 1024;
+
+  // Gives a slot to each column that the trees read, and returns the model that reads those slots.
+  Model ReadingSlots(const Model& model) {
+    ModelParts parts = model.parts();
+    for (Split& split : parts.forests[0].splits) {
+      uint32_t& slot = slots_[split.feature];
+      if (slot == kUnread) slot = width_++;
+      split.feature = slot;
+    }
+    return Model::Build(std::move(parts));
+  }
 
   std::vector<float> UnpackRows(const PackedMatrix& matrix, size_t begin, size_t end) const {
     std::vector<float> block((end - begin) * width_, std::numeric_limits<float>::quiet_NaN());
@@ -181,21 +190,21 @@ class SparseKernel final : public Kernel {
   std::vector<uint32_t> slots_;  // Where each column of the matrix goes in an unpacked row.
   uint32_t width_ = kUnread + 1;
   NodeOutputs outputs_;
-  std::unique_ptr<Predictor> predictor_;
+  Predictor predictor_;
 };
 
 template <class ConcreteKernel>
 Operator TreeOperator(const char* name, bool is_classifier) {
   Operator op{name, {kExtendedCpuDomain}, {{DType::kFloat32}}, {}, [=](const NodeInfo& node) {
-                return std::make_unique<ConcreteKernel>(ReadForest(node, is_classifier));
+                return std::make_unique<ConcreteKernel>(ReadModel(node, is_classifier));
               }};
   if (is_classifier) op.outputs.push_back({DType::kInt64});
   op.outputs.push_back({DType::kFloat32});
   if constexpr (std::is_same_v<ConcreteKernel, DenseKernel>) {
     op.infer_shapes = [=](std::span<const SymbolicShape> inputs, const NumericAttributes& node) {
-      return ForestKernel::InferShapes(inputs[0], is_classifier,
-                                       is_classifier ? std::ssize(node.Ints("classlabels_int64s"))
-                                                     : node.Int("n_targets").value_or(1));
+      return ForestOutputShapes(RowsOf(inputs[0]), is_classifier,
+                                is_classifier ? std::ssize(node.Ints("classlabels_int64s"))
+                                              : node.Int("n_targets").value_or(1));
     };
   }
   return op;

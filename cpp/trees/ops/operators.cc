@@ -1,92 +1,96 @@
 #include "trees/ops/operators.h"
 
 #include "core/error.h"
-#include "trees/model/codec.h"
 #include "trees/ops/cuda_operators.h"
+#include "trees/ops/table_kernel.h"
+#include "trees/storage/codec.h"
 
 namespace ortboost::trees {
 namespace {
 
-Forest ReadStored(const NodeInfo& node, bool classifier) {
-  const std::optional<TensorView> stored = node.ConstantInput(1);
+Model ReadStored(const NodeInfo& node, size_t input, bool is_classifier) {
+  const std::optional<TensorView> stored = node.ConstantInput(input);
   if (!stored) Fail("the forest must be an initializer that is not a graph input");
-  Forest forest = Decode(stored->Elements<uint8_t>());
-  Require(forest.labels.empty() != classifier, "the stored forest is a ",
-          classifier ? "regressor" : "classifier");
-  const auto columns = static_cast<int64_t>(forest.ScoreColumns());
-  const int64_t declared = node.Int("score_columns").value_or(columns);
-  Require(declared == columns, "score_columns is ", declared, ", but the forest gives ", columns);
-  return forest;
+  Model model = Decode(stored->Elements<uint8_t>(), Sections::kForPrediction);
+  const HeadWidths& widths = model.widths();
+  Require((widths.labels > 0) == is_classifier, "the stored forest is a ",
+          is_classifier ? "regressor" : "classifier");
+  if (const std::optional<int64_t> declared = node.Int("score_columns")) {
+    const auto columns = int64_t(model.head().scores_are_vector ? 0 : widths.scores);
+    Require(*declared == columns, "score_columns is ", *declared, ", but the forest gives ",
+            columns);
+    Require(widths.labels <= 1, "a forest with several labels for each row takes no score_columns");
+  }
+  return model;
 }
 
-Operator ForestOperator(bool classifier, DType score_type) {
+Method MethodOf(const NodeInfo& node) {
+  return node.Int("oracle") == 1 ? Method::kOracle : Method::kAutomatic;
+}
+
+// All but the inputs and the kernels. `rows_of` finds the rows in the shapes of the inputs.
+template <class RowsOfInputs>
+Operator Outline(std::string_view family, bool is_classifier, DType score_type,
+                 RowsOfInputs rows_of) {
   Operator op;
-  op.name = std::string(classifier ? "ForestClassifier" : "ForestRegressor") +
-            (score_type == DType::kFloat64 ? "Double" : "");
-  op.inputs = {{DType::kAny}, {.type = DType::kUint8, .on_host = true}};
-  if (classifier) op.outputs.push_back({DType::kInt64});
+  op.name = Concatenate(family, is_classifier ? "Classifier" : "Regressor",
+                        score_type == DType::kFloat64 ? "Double" : "");
+  if (is_classifier) op.outputs.push_back({DType::kInt64});
   op.outputs.push_back({score_type});
-  op.create = [=](const NodeInfo& node) {
-    const Forest forest = ReadStored(node, classifier);
-    const Method method = node.Int("oracle") == 1 ? Method::kOracle : Method::kAutomatic;
-    return std::make_unique<ForestKernel>(forest, node.InputType(0), score_type, method);
-  };
-  op.create_cuda = [=](const NodeInfo& node) {
-    return MakeCudaKernel(ReadStored(node, classifier), node.InputType(0), score_type);
-  };
-  op.create_offloaded = [=](const NodeInfo& node) {
-    return MakeOffloadedKernel(ReadStored(node, classifier), node.InputType(0), score_type);
-  };
   // ONNX Runtime shows no initializer to this rule, so an attribute repeats the number of columns.
   op.infer_shapes = [=](std::span<const SymbolicShape> inputs, const NumericAttributes& node) {
     const std::optional<int64_t> columns = node.Int("score_columns");
-    return columns ? ForestKernel::InferShapes(inputs[0], classifier, *columns)
+    return columns ? ForestOutputShapes(rows_of(inputs), is_classifier, *columns)
                    : std::vector<SymbolicShape>();
+  };
+  return op;
+}
+
+Operator ForestOperator(bool is_classifier, DType score_type) {
+  Operator op = Outline("Forest", is_classifier, score_type,
+                        [](std::span<const SymbolicShape> inputs) { return RowsOf(inputs[0]); });
+  op.inputs = {{DType::kAny}, {.type = DType::kUint8, .on_host = true}};
+  // ONNX Runtime places a node by its name, so every model of this one must run on every device.
+  const auto read = [=](const NodeInfo& node) {
+    Model model = ReadStored(node, 1, is_classifier);
+    Require(model.HasGpuKernel(), "the stored forest needs a Table operator");
+    return model;
+  };
+  op.create = [=](const NodeInfo& node) {
+    return std::make_unique<ForestKernel>(read(node), node.InputType(0), score_type,
+                                          MethodOf(node));
+  };
+  op.create_cuda = [=](const NodeInfo& node) {
+    return MakeCudaKernel(read(node), node.InputType(0), score_type);
+  };
+  op.create_offloaded = [=](const NodeInfo& node) {
+    return MakeOffloadedKernel(read(node), node.InputType(0), score_type);
+  };
+  return op;
+}
+
+Operator TableOperator(bool is_classifier, DType score_type) {
+  Operator op = Outline("Table", is_classifier, score_type,
+                        [](std::span<const SymbolicShape> inputs) { return inputs.back()[0]; });
+  op.inputs = {{DType::kUint8}, {DType::kAny, Parameter::kVariadic}};
+  op.create = [=](const NodeInfo& node) {
+    return std::make_unique<TableKernel>(ReadStored(node, 0, is_classifier), node, score_type,
+                                         MethodOf(node));
   };
   return op;
 }
 
 }  // namespace
 
-Matrix RowsOf(const TensorView& x) {
-  Require(x.shape.size() == 1 || x.shape.size() == 2,
-          "the input must be a matrix, or a vector for one row, not of shape ", x.shape);
-  const size_t rows = x.shape.size() == 1 ? 1 : x.shape[0];
-  return {x.data, x.type, rows, size_t(x.shape.back()), x.shape.back(), 1};
-}
-
-NodeOutputs::NodeOutputs(const Forest& forest, DType score_type)
-    : columns_(int64_t(forest.ScoreColumns())),
-      score_type_(score_type),
-      has_labels_(!forest.labels.empty()) {}
-
-Outputs NodeOutputs::Allocate(size_t rows, const RunContext& context) const {
-  const auto count = int64_t(rows);
-  Outputs outputs{context.AllocateOutput(has_labels_, {count, columns_}), score_type_, nullptr};
-  if (has_labels_) outputs.labels = static_cast<int64_t*>(context.AllocateOutput(0, {count}));
-  return outputs;
-}
-
-ForestKernel::ForestKernel(const Forest& forest, DType input_type, DType score_type, Method method)
-    : predictor_(Predictor::Create(forest, input_type, method)), outputs_(forest, score_type) {}
-
-std::vector<SymbolicShape> ForestKernel::InferShapes(const SymbolicShape& input, bool has_labels,
-                                                     int64_t score_columns) {
-  const Dimension rows = input.size() == 1 ? Dimension{1} : input[0];
-  std::vector<SymbolicShape> shapes(has_labels, SymbolicShape(1, rows));
-  shapes.push_back({rows, Dimension{score_columns}});
-  return shapes;
-}
-
-void ForestKernel::Run(const RunContext& context) const { Run(RowsOf(context.Input(0)), context); }
-
-void ForestKernel::Run(const Matrix& input, const RunContext& context) const {
-  predictor_->Run(input, outputs_.Allocate(input.rows, context), context);
-}
-
 std::vector<Operator> Operators() {
-  return {ForestOperator(false, DType::kFloat32), ForestOperator(false, DType::kFloat64),
-          ForestOperator(true, DType::kFloat32), ForestOperator(true, DType::kFloat64)};
+  std::vector<Operator> operators;
+  for (const bool is_classifier : {false, true}) {
+    for (const DType score_type : {DType::kFloat32, DType::kFloat64}) {
+      operators.push_back(ForestOperator(is_classifier, score_type));
+      operators.push_back(TableOperator(is_classifier, score_type));
+    }
+  }
+  return operators;
 }
 
 }  // namespace ortboost::trees

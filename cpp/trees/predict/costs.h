@@ -1,18 +1,11 @@
-// The cost model that picks a kernel. Costs are cycles, as measured on Zen 3 with AVX2 by
-// benchmarks/trees/methods.py, and checked on Ice Lake with AVX-512. Only their ratios matter.
+// The cost model that picks a kernel.
 #pragma once
 
 #include "trees/kernels/scan/scan.h"
 #include "trees/kernels/sweep/sweep.h"
+#include "trees/kernels/walk/walk.h"
 
 namespace ortboost::trees {
-
-// The cost of a block of rows.
-struct Cost {
-  double fixed = 0, per_row = 0;
-
-  double Of(size_t rows) const { return fixed + per_row * double(rows); }
-};
 
 // The steps that a group of paths takes through a tree, with the leaves counted as two.
 inline double WalkSteps(const WalkTree& tree) {
@@ -27,23 +20,15 @@ inline Cost WalkCost(double steps, size_t columns, WalkOrder order, bool convert
 
 template <class Real>
 Cost ScanCost(const ScanPlan<Real>& plan) {
-  const auto bytes = double(plan.bytes.size()), steps = double(plan.groups.items.size());
+  const auto bytes = double(plan.ranked_columns.size()), steps = double(plan.groups.items.size());
   // Beyond the second-level cache, memory sets the pace.
   const double per_step = std::max(steps * sizeof(ScanStep) > 400e3 ? 16 : 8, 3 + int(bytes) / 8);
   const double sets = double(plan.set_tables.size()) * (100 + steps);
   return {0, 25 * bytes + sets + per_step * steps + 5 * double(plan.tokens.size())};
 }
 
-// What a tree adds to a sweep, without its share of the binning.
 template <class Real>
-Cost SweptTreeCost(TreeForm form, double leaves, const LeafTable<Real>& table) {
-  const double per_leaf = form == TreeForm::kSymmetric ? 0 : form == TreeForm::kComplete ? 3 : 7;
-  const bool shuffles = table.HasFloatWeights() && leaves <= kMaxShuffledLeaves;
-  return {120 + per_leaf * leaves, shuffles ? 0.15 + leaves / 150 : 1.5};
-}
-
-template <class Real>
-Cost SweepCost(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves) {
+Cost SweepCost(const SweepPlan<Real>& plan, const LeafTable& leaves) {
   Cost cost{
       6.0 * double(plan.cut_count + plan.derived.size()) + 2.0 * double(plan.derived.items.size()),
       0};

@@ -2,17 +2,18 @@
 
 #include <memory>
 
-#include "trees/model/forest.h"
 #include "trees/model/matrix.h"
+#include "trees/model/model.h"
+#include "trees/predict/outputs.h"
 
 namespace ortboost::trees {
 
-// A forest packed for GPUs and one type of input. Its scores before the transform have the CPU's
-// bits. Runs may overlap.
+// A model packed for GPUs and one type of input. Its answers have the CPU's bits. Runs may overlap.
 class CudaPredictor {
  public:
-  // Copies the forest to the calling thread's GPU. Any other GPU gets its copy in its first run.
-  static std::unique_ptr<CudaPredictor> Create(const Forest& forest, DType input_type);
+  // Copies the model to the calling thread's GPU. Any other GPU gets its copy in its first run.
+  // Throws unless model.HasGpuKernel().
+  static std::unique_ptr<CudaPredictor> Create(const Model& model, DType input_type);
   virtual ~CudaPredictor() = default;
 
   // Queues the work. All pointers are into the calling thread's GPU, and `scratch` has

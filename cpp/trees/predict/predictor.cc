@@ -1,70 +1,17 @@
 #include "trees/predict/predictor.h"
 
 #include "core/error.h"
-#include "simd/scratch.h"
-#include "trees/predict/oracle.h"
-#include "trees/predict/schedule.h"
+#include "trees/encode/encoder.h"
+#include "trees/kernels/sweep/sweep.h"
+#include "trees/predict/block_predictor.h"
 
 namespace ortboost::trees {
-namespace {
 
-class OraclePredictor final : public Predictor {
- public:
-  explicit OraclePredictor(const Forest& forest) : Predictor(forest), forest_(forest) {}
-
- private:
-  void Predict(const Matrix& input, const Outputs& outputs, const Executor&) const override {
-    PredictPlainly(forest_, input, outputs);
-  }
-
-  Forest forest_;
-};
-
-template <class Real>
-class PackedPredictor final : public Predictor {
- public:
-  PackedPredictor(const Forest& forest, Method method)
-      : Predictor(forest), finisher_(forest), leaves_(forest), schedule_(forest, leaves_, method) {
-    // Totals should stay in the cache while every tree passes over them.
-    constexpr size_t kTotalsBytes = 4 << 20;
-    const size_t rows = kTotalsBytes / (leaves_.width * sizeof(Real));
-    max_block_rows_ = std::min(schedule_.max_rows(), rows < 64 ? 1 : std::bit_floor(rows));
-  }
-
- private:
-  void PredictBlock(const Matrix& block, size_t first_row, const Outputs& outputs) const {
-    thread_local simd::Scratch scratch;
-    const Totals<Real> totals =
-        leaves_.Clear(scratch.Reserve<Real>(leaves_.TotalsSize(block.rows)), block.rows);
-    schedule_.Run(block, totals);
-    finisher_.Finish(totals, first_row, block.rows, outputs);
-  }
-
-  void Predict(const Matrix& input, const Outputs& outputs,
-               const Executor& executor) const override {
-    // Larger blocks are cheaper, but the pool needs enough of them to keep its threads level.
-    size_t block_rows = max_block_rows_;
-    while (block_rows > kSweepRows && input.rows < 8 * block_rows) block_rows /= 2;
-    if (input.rows <= block_rows) return PredictBlock(input, 0, outputs);
-    executor.ParallelFor((input.rows + block_rows - 1) / block_rows, [&](size_t block) {
-      const size_t first = block * block_rows;
-      PredictBlock(input.Rows(first, std::min(block_rows, input.rows - first)), first, outputs);
-    });
-  }
-
-  Finisher finisher_;
-  LeafTable<Real> leaves_;
-  Schedule<Real> schedule_;
-  size_t max_block_rows_;
-};
-
-}  // namespace
-
-void RequireInputType(const Forest& forest, DType input_type) {
+void RequireInputType(const Model& model, DType input_type) {
   Require(input_type == DType::kFloat32 || input_type == DType::kFloat64 ||
               input_type == DType::kInt32 || input_type == DType::kInt64,
           "the input must be float32, float64, int32 or int64, not ", input_type);
-  Require(!forest.is_double || input_type == DType::kFloat64,
+  Require(!model.NeedsFloat64Input() || input_type == DType::kFloat64,
           "the forest holds float64 numbers, so the input must be float64, not ", input_type);
 }
 
@@ -73,18 +20,64 @@ void RequireColumns(size_t features, size_t columns) {
           columns);
 }
 
-std::unique_ptr<Predictor> Predictor::Create(const Forest& forest, DType input_type,
-                                             Method method) {
-  RequireInputType(forest, input_type);
-  if (method == Method::kOracle) return std::make_unique<OraclePredictor>(forest);
-  if (input_type == DType::kFloat64)
-    return std::make_unique<PackedPredictor<double>>(forest, method);
-  return std::make_unique<PackedPredictor<float>>(forest, method);
+Predictor::Predictor(const Model& model, DType input_type, Method method)
+    : widths_(model.widths()),
+      column_count_(model.column_count()),
+      matrix_holds_features_(model.columns().MatrixHoldsFeatures()) {
+  RequireInputType(model, input_type);
+  const bool is_float64 = input_type == DType::kFloat64 && model.KeepsFloat64Input();
+  encoder_ = std::make_unique<Encoder>(model, is_float64 ? DType::kFloat64 : DType::kFloat32);
+  blocks_ = method == Method::kOracle ? MakeOracle(model, is_float64)
+                                      : MakePackedPredictor(model, is_float64, method);
 }
 
-void Predictor::Run(const Matrix& input, const Outputs& outputs, const Executor& executor) const {
-  RequireColumns(features_, input.columns);
-  if (input.rows > 0) Predict(input, outputs, executor);
+Predictor::Predictor(Predictor&&) noexcept = default;
+Predictor& Predictor::operator=(Predictor&&) noexcept = default;
+Predictor::~Predictor() = default;
+
+void Predictor::Run(const Matrix& input, const Outputs& outputs, const Executor& executor,
+                    const Request& request) const {
+  RequireColumns(column_count_, input.columns);
+  if (input.rows == 0) return;
+  if (!matrix_holds_features_) {
+    const std::vector<ColumnView> columns = ColumnsOf(input);
+    return Run(Table{columns, input.rows, /*is_bare_matrix=*/true}, outputs, executor, request);
+  }
+  const auto features_of = [&](size_t first, size_t rows) { return input.Rows(first, rows); };
+  RunInBlocks(input.rows, blocks_->max_rows(), features_of, outputs, executor, request);
+}
+
+void Predictor::Run(const Table& input, const Outputs& outputs, const Executor& executor,
+                    const Request& request) const {
+  RequireColumns(column_count_, input.columns.size());
+  if (input.rows == 0) return;
+  const Encoder::Run encoding(*encoder_, input);
+  const auto features_of = [&](size_t first, size_t rows) {
+    return encoding.Features(first, rows);
+  };
+  const size_t max_block_rows = RowsThatFit(encoder_->bytes_per_row(), blocks_->max_rows());
+  RunInBlocks(input.rows, max_block_rows, features_of, outputs, executor, request);
+}
+
+template <class FeaturesOf>
+void Predictor::RunInBlocks(size_t rows, size_t max_block_rows, FeaturesOf features_of,
+                            const Outputs& outputs, const Executor& executor,
+                            const Request& request) const {
+  // Larger blocks are cheaper, but the pool needs enough of them to keep its threads level.
+  size_t block_rows = max_block_rows;
+  while (block_rows > kSweepRows && rows < 8 * block_rows) block_rows /= 2;
+
+  const size_t score_bytes =
+      (request.wants_margins ? widths_.margins : widths_.scores) * SizeOf(outputs.score_type);
+  ParallelBlocks(executor, rows, block_rows, [&](size_t first, size_t end) {
+    const auto advance = [first](auto* start, size_t per_row) {
+      return start ? start + first * per_row : nullptr;
+    };
+    blocks_->Predict(features_of(first, end - first),
+                     {advance(static_cast<std::byte*>(outputs.scores), score_bytes),
+                      outputs.score_type, advance(outputs.labels, widths_.labels)},
+                     {request.wants_margins, advance(request.offsets, widths_.margins)});
+  });
 }
 
 }  // namespace ortboost::trees

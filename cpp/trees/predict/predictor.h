@@ -3,49 +3,50 @@
 #include <memory>
 
 #include "core/executor.h"
-#include "trees/model/forest.h"
+#include "trees/encode/table.h"
 #include "trees/model/matrix.h"
+#include "trees/model/model.h"
+#include "trees/predict/method.h"
+#include "trees/predict/outputs.h"
 
 namespace ortboost::trees {
 
-// Every method gives the same bits. Users get kAutomatic; the rest serve tests and checks.
-enum class Method {
-  kAutomatic,
-  kOracle,
-  kScan,   // If the trees are small enough.
-  kSweep,  // Wherever they are.
-  kWalkByRow,
-  kWalkByTree,
-  kWalkByRowUnconverted,
-  kWalkByTreeUnconverted,
-};
+class BlockPredictor;
+class Encoder;
 
 // What an input must satisfy, on any device.
-void RequireInputType(const Forest& forest, DType input_type);
+void RequireInputType(const Model& model, DType input_type);
 void RequireColumns(size_t features, size_t columns);
 
-// A forest packed for one type of input. It is immutable, so runs may overlap.
+// A model packed for one type of input. It is immutable, so runs may overlap. It keeps the model's
+// own trees in memory only for the oracle.
 class Predictor {
  public:
-  // `forest` must be valid.
-  static std::unique_ptr<Predictor> Create(const Forest& forest, DType input_type,
-                                           Method method = Method::kAutomatic);
-  virtual ~Predictor() = default;
+  // `input_type` is that of the matrices. For tables, it is what their numbers are converted to.
+  Predictor(const Model& model, DType input_type, Method method = Method::kAutomatic);
+  Predictor(Predictor&&) noexcept;
+  Predictor& operator=(Predictor&&) noexcept;
+  ~Predictor();
 
-  // `outputs` has room for input.rows rows of score_columns(). Throws if columns are missing.
-  void Run(const Matrix& input, const Outputs& outputs, const Executor& executor) const;
+  // Both throw if columns are missing, or if a cell holds what the model refuses.
+  void Run(const Matrix& input, const Outputs& outputs, const Executor& executor,
+           const Request& request = {}) const;
+  void Run(const Table& input, const Outputs& outputs, const Executor& executor,
+           const Request& request = {}) const;
 
-  size_t score_columns() const { return score_columns_; }
-
- protected:
-  explicit Predictor(const Forest& forest)
-      : features_(CountFeatures(forest)), score_columns_(forest.ScoreColumns()) {}
+  const HeadWidths& widths() const { return widths_; }
 
  private:
-  virtual void Predict(const Matrix& input, const Outputs& outputs,
-                       const Executor& executor) const = 0;
+  // `features_of(first, rows)` gives the features of a block of at most `max_block_rows` rows.
+  template <class FeaturesOf>
+  void RunInBlocks(size_t rows, size_t max_block_rows, FeaturesOf features_of,
+                   const Outputs& outputs, const Executor& executor, const Request& request) const;
 
-  size_t features_, score_columns_;
+  HeadWidths widths_;
+  size_t column_count_;
+  bool matrix_holds_features_;
+  std::unique_ptr<const Encoder> encoder_;
+  std::unique_ptr<const BlockPredictor> blocks_;
 };
 
 }  // namespace ortboost::trees

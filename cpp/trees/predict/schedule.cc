@@ -17,8 +17,9 @@ class TestCounter {
       stack.pop_back();
       if (IsLeaf(node)) continue;
       const Split& split = forest_.splits[node];
-      const uint64_t hash =
-          (std::bit_cast<uint64_t>(split.operand) ^ split.feature) * 0x9E3779B97F4A7C15;
+      const uint64_t operand = UsesSet(split.mode) ? uint64_t(split.set) << 32
+                                                   : std::bit_cast<uint64_t>(split.threshold);
+      const uint64_t hash = (operand ^ split.feature) * 0x9E3779B97F4A7C15;
       if (auto seen = seen_[(hash ^ hash >> 29) * 0x9E3779B97F4A7C15 >> (64 - kHashBits)]; !seen) {
         seen = true;
         ++tests_;
@@ -44,7 +45,7 @@ class TestCounter {
 }  // namespace
 
 template <class Real>
-Schedule<Real>::Schedule(const Forest& forest, const LeafTable<Real>& leaves, Method method)
+Schedule<Real>::Schedule(const Forest& forest, const LeafTable& leaves, Method method)
     : leaves_(leaves),
       method_(method),
       walk_(forest, leaves),
@@ -85,7 +86,9 @@ auto Schedule<Real>::PlanStage(const Forest& forest, size_t first) const -> Stag
 template <class Real>
 void Schedule<Real>::PlanScan(const Forest& forest) {
   if (method_ != Method::kScan && (method_ != Method::kAutomatic || !ScanHasShuffles())) return;
-  scan_ = ScanPlan<Real>::From(forest, leaves_, walk_);
+  std::vector<Subtree> sizes(walk_.trees.size());
+  std::ranges::transform(walk_.trees, sizes.begin(), &WalkTree::size);
+  scan_ = ScanPlan<Real>::From(forest, leaves_, sizes);
   if (!scan_) return;
   const auto wins = [&, scan = ScanCost(*scan_)](size_t rows) {
     double others = 0;
@@ -132,7 +135,7 @@ bool Schedule<Real>::Sweeps(const Stage& stage, size_t rows) const {
 }
 
 template <class Real>
-void Schedule<Real>::Run(const Matrix& block, Totals<Real> totals) const {
+void Schedule<Real>::Run(const Matrix& block, const Totals& totals) const {
   if (scan_ && block.rows <= max_scanned_rows_) return Scan(*scan_, leaves_, block, totals);
   // Stages that are walked in a row share one conversion of the input.
   Stage walked{0, 0};

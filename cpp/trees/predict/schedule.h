@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trees/predict/costs.h"
-#include "trees/predict/predictor.h"
+#include "trees/predict/method.h"
 
 namespace ortboost::trees {
 
@@ -10,10 +10,10 @@ template <class Real>
 class Schedule {
  public:
   // Keeps a reference to `leaves`.
-  Schedule(const Forest& forest, const LeafTable<Real>& leaves, Method method);
+  Schedule(const Forest& forest, const LeafTable& leaves, Method method);
 
   // Adds every tree's votes, in the order of the trees. `block` has at most max_rows() rows.
-  void Run(const Matrix& block, Totals<Real> totals) const;
+  void Run(const Matrix& block, const Totals& totals) const;
 
   size_t max_rows() const { return max_rows_; }
 
@@ -34,7 +34,7 @@ class Schedule {
   double CostOfWalk(const Stage& stage, size_t rows) const;
   bool Sweeps(const Stage& stage, size_t rows) const;
 
-  const LeafTable<Real>& leaves_;
+  const LeafTable& leaves_;
   Method method_;
   WalkPlan<Real> walk_;
   std::vector<Stage> stages_;

@@ -5,7 +5,6 @@ NumPy in milliseconds. Converting them to onnx-ir, as `conversion` does for the 
 more than ONNX Runtime's whole load.
 """
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -15,7 +14,6 @@ import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ortboost._errors import OrtboostError
 from ortboost._onnx import opsets
 
 ML_DOMAIN = "ai.onnx.ml"
@@ -124,30 +122,6 @@ def declare(graph: GraphProto, types: Mapping[str, onnx.TypeProto]) -> None:
         value = declared.get(name) or graph.value_info.add(name=name)
         if not value.type.tensor_type.HasField("shape"):
             value.type.CopyFrom(value_type)
-
-
-def sort_nodes(graph: GraphProto) -> None:
-    """Put each node after those that it reads, and otherwise keep their order."""
-    producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
-    readers, waiting = defaultdict(list), []
-    for index, node in enumerate(graph.node):
-        sources = [producers[name] for name in names_read(node) if name in producers]
-        waiting.append(len(sources))
-        for source in sources:
-            readers[source].append(index)
-    ready = [index for index, count in enumerate(waiting) if not count]
-    order: list[int] = []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for reader in readers[order[-1]]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(waiting):
-        stuck = next(node for node, count in zip(graph.node, waiting, strict=True) if count)
-        raise OrtboostError(f"the graph has a cycle, which the node {describe(stuck)!r} depends on")
-    places = {tuple(graph.node[index].output): place for place, index in enumerate(order)}
-    graph.node.sort(key=lambda node: places[tuple(node.output)])
 
 
 def remove_unused(graph: GraphProto, names: Iterable[str]) -> None:

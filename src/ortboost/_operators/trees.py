@@ -15,21 +15,48 @@ def _outputs(kind: str, score_type: int) -> tuple[Parameter, ...]:
     return _LABELS, Parameter("scores", score_type, "shape (rows, classes)")
 
 
+_STORED = Parameter("forest", TensorProto.UINT8, "a [stored forest](forest-format.md), constant")
+_STORED_ATTRIBUTES = (
+    Attribute(
+        "score_columns",
+        AttributeProto.INT,
+        "lets the outputs' shapes be inferred. It is 0 where the scores have the shape (rows,)",
+    ),
+    Attribute("oracle", AttributeProto.INT, "1 runs the slow, plain walk that checks the kernels"),
+)
+
+
 def _forest(kind: str, suffix: str, score_type: int) -> OperatorSpec:
     return OperatorSpec(
         f"Forest{kind}{suffix}",
-        f"The tree {kind.lower()} that `ortboost.rewrite` writes.",
+        f"The tree {kind.lower()} that `ortboost.rewrite` writes, for one matrix of numbers.",
         (
             Parameter("X", "any", "float32, float64, int32 or int64; shape (rows, features)"),
-            Parameter("forest", TensorProto.UINT8, "a [stored forest](forest-format.md), constant"),
+            _STORED,
         ),
         _outputs(kind, score_type),
         decomposition=None,
-        attributes=(
-            Attribute("score_columns", AttributeProto.INT, "lets the outputs' shapes be inferred"),
-        ),
+        attributes=_STORED_ATTRIBUTES,
         types=(),
         domains=(DOMAIN,),
+        tolerance=None,
+    )
+
+
+def _table(kind: str, suffix: str, score_type: int) -> OperatorSpec:
+    columns = "numbers, booleans or strings; each of shape (rows,) or (rows, columns)"
+    bare_matrix = "1 if the one input is a bare matrix, which may hold the codes of categories"
+    return OperatorSpec(
+        f"Table{kind}{suffix}",
+        f"A tree {kind.lower()} that reads the columns of its inputs where they lie, and looks "
+        "categories up itself. It also runs the models that have no GPU kernel.",
+        (_STORED, Parameter("columns", "any", columns, "variadic")),
+        _outputs(kind, score_type),
+        decomposition=None,
+        attributes=(*_STORED_ATTRIBUTES, Attribute("bare_matrix", AttributeProto.INT, bare_matrix)),
+        types=(),
+        domains=(DOMAIN,),
+        has_cuda_kernel=False,
         tolerance=None,
     )
 
@@ -67,7 +94,11 @@ def _extended(kind: str, suffix: str) -> OperatorSpec:
 
 _KINDS = ("Regressor", "Classifier")
 SPECS = (
-    *(_forest(kind, "", TensorProto.FLOAT) for kind in _KINDS),
-    *(_forest(kind, "Double", TensorProto.DOUBLE) for kind in _KINDS),
+    *(
+        family(kind, suffix, score_type)
+        for family in (_forest, _table)
+        for suffix, score_type in (("", TensorProto.FLOAT), ("Double", TensorProto.DOUBLE))
+        for kind in _KINDS
+    ),
     *(_extended(kind, suffix) for suffix in ("", "Sparse") for kind in _KINDS),
 )

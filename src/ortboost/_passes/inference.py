@@ -16,7 +16,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 from ortboost._onnx import graphs
 from ortboost._onnx.model_files import load_model
 from ortboost._operators.catalog import decompose, find_spec
-from ortboost._passes.trees.nodes import is_forest_node
+from ortboost._passes.trees.nodes import is_forest_node, score_type
 
 Shape = tuple[int | str | None, ...]
 """Each size is a number, a name, or None if it is unknown."""
@@ -112,8 +112,7 @@ def _stand_in(editor: graphs.Editor, node: NodeProto, unknown_shape: str) -> lis
 
 
 def _forest_stand_in(editor: graphs.Editor, node: NodeProto, unknown_shape: str) -> list[NodeProto]:
-    score_type = TensorProto.DOUBLE if node.op_type.endswith("Double") else TensorProto.FLOAT
-    types = [TensorProto.INT64, score_type] if len(node.output) > 1 else [score_type]
+    types = [TensorProto.INT64, score_type(node)][-len(node.output) :]
     shapeless = editor.fresh(f"{graphs.describe(node)}.shapeless")
     nodes = [helper.make_node("Reshape", [node.input[0], unknown_shape], [shapeless])]
     for output, element_type in zip(node.output, types, strict=False):

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from ortboost import _passes
+from ortboost import _native, _passes
 from ortboost._errors import OrtboostError
 from ortboost._inputs.random_rows import draw_samples
 from ortboost._onnx import graphs
@@ -26,7 +26,7 @@ _ROWS = 1000
 def first_misread(decisions: Iterable[Decision]) -> TreeDecision | None:
     """Return a corrected node for which ONNX Runtime answers otherwise, if there is one."""
     by_form = {
-        (decision.forest.head, *_form(decision.original)): decision
+        (_native.OnnxForm(decision.forest).score_form, *_form(decision.original)): decision
         for decision in decisions
         if isinstance(decision, TreeDecision)
         and decision.outcome == Outcome.CORRECTED
@@ -46,7 +46,7 @@ def _tree_ids_name(attribute: AttributeProto) -> str:
 
 
 def _is_misread(decision: TreeDecision) -> bool:
-    stock = _first_trees(decision.original, decision.forest.is_double)
+    stock = _first_trees(decision.original, decision.forest.needs_float64_input)
     ours = load_model(stock)
     _passes.apply(ours, _passes.Options())
     feeds = draw_samples(ours, rows=_ROWS).arrays

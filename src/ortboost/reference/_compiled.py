@@ -24,12 +24,12 @@ class _CompiledTrees(OpRun):
     Those are the nodes whose meaning is in dispute, and those that take attributes from a caller.
     """
 
-    _forest: _native.Forest | None = None
+    _forest: _native.Model | None = None
 
     def _load_attributes(self) -> None:
         if not any(attribute.ref_attr_name for attribute in self.onnx_node.attribute):
-            reading = read_tree_node(self.onnx_node)
-            self._forest = None if reading.dispute else reading.forest
+            verdict = read_tree_node(self.onnx_node)
+            self._forest = None if verdict.outcome == _native.Outcome.LEFT else verdict.model
         if self._forest is None:
             super()._load_attributes()
             return
@@ -45,16 +45,16 @@ class _CompiledTrees(OpRun):
             return super()._run(*inputs, **attributes)  # type: ignore[safe-super, no-untyped-call]
         return self._predict(self._forest, np.atleast_2d(inputs[0]))
 
-    def _predict(self, forest: _native.Forest, x: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    def _predict(self, forest: _native.Model, x: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         if x.dtype not in self._predictors:
             input_type = helper.np_dtype_to_tensor_dtype(x.dtype)
             self._predictors[x.dtype] = _native.Predictor(
-                forest, input_type, _native.Method.AUTOMATIC
+                forest, input_type, threads=os.cpu_count() or 1
             )
         labels = np.empty(len(x), np.int64) if forest.labels else None
         is_double = labels is None and x.dtype == np.float64  # As in ONNX's own classes.
         scores = np.empty((len(x), forest.score_columns), np.float64 if is_double else np.float32)
-        self._predictors[x.dtype].run(x, scores, labels, len(os.sched_getaffinity(0)))
+        self._predictors[x.dtype].run(x, scores, labels)
         if labels is None:
             return (scores,)
         return (labels if self._labels is None else self._labels[labels]), scores

@@ -47,8 +47,8 @@ def _operator_class(spec: OperatorSpec, domain: str) -> type[OpRun]:
 class ExtendedReferenceEvaluator(ReferenceEvaluator):
     """`onnx.reference.ReferenceEvaluator`, with every ortboost operator in each of its domains.
 
-    It takes the arguments of its base class, and needs neither ONNX Runtime nor compiled code. A
-    class in `new_ops` wins over ours of that name.
+    It takes the arguments of its base class, and a class in `new_ops` wins over ours of that name.
+    It needs ONNX Runtime and compiled code only for converted or folded forests.
     """
 
     default_ops: ClassVar[list[type[OpRun]]] = [

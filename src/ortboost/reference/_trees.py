@@ -10,10 +10,10 @@ import numpy as np
 
 from ortboost._errors import OrtboostError
 from ortboost.reference._forest import Aggregate, Array, Forest, Head, Mode, Transform
+from ortboost.reference._oracle import run_on_oracle
 from ortboost.reference._placement import unpack
 
 _MARKER = b"ORTBTREE"
-_VERSION = 1
 _PREAMBLE = struct.Struct("<8sII")
 _MISSING_IS_TRUE = 8
 
@@ -47,14 +47,10 @@ class _Reader:
 
 
 def _decode(stored: bytes) -> Forest:
+    """Read a forest of format 1."""
     if len(stored) < _PREAMBLE.size or not stored.startswith(_MARKER):
         raise OrtboostError("the stored forest does not start with ortboost's marker")
-    _, version, checksum = _PREAMBLE.unpack_from(stored)
-    if version > _VERSION:
-        raise OrtboostError(
-            f"the forest is stored in format {version}, and this release reads up to format "
-            f"{_VERSION}: upgrade ortboost"
-        )
+    _, _, checksum = _PREAMBLE.unpack_from(stored)
     if checksum != zlib.crc32(body := stored[_PREAMBLE.size :]):
         raise OrtboostError("the stored forest is damaged: its checksum does not match")
 
@@ -90,7 +86,10 @@ def _decode(stored: bytes) -> Forest:
 def _run_stored(
     score_type: type[np.floating[Any]], x: Array, stored: Array, **_: Any
 ) -> tuple[Array, ...]:
-    return _decode(stored.tobytes()).predict(x[None] if x.ndim == 1 else x, score_type)
+    content = stored.tobytes()
+    if len(content) >= _PREAMBLE.size and _PREAMBLE.unpack_from(content)[1] != 1:
+        return run_on_oracle("Forest", score_type, stored, x)
+    return _decode(content).predict(x[None] if x.ndim == 1 else x, score_type)
 
 
 def _reals(attributes: Mapping[str, Any], name: str) -> Array:
@@ -179,6 +178,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ForestClassifier": partial(_run_stored, np.float32),
     "ForestRegressorDouble": partial(_run_stored, np.float64),
     "ForestClassifierDouble": partial(_run_stored, np.float64),
+    "TableRegressor": partial(run_on_oracle, "Table", np.float32),
+    "TableClassifier": partial(run_on_oracle, "Table", np.float32),
+    "TableRegressorDouble": partial(run_on_oracle, "Table", np.float64),
+    "TableClassifierDouble": partial(run_on_oracle, "Table", np.float64),
     "TreeEnsembleRegressor": partial(_run_listed, False, False),
     "TreeEnsembleClassifier": partial(_run_listed, True, False),
     "TreeEnsembleRegressorSparse": partial(_run_listed, False, True),

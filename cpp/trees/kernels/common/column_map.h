@@ -11,9 +11,9 @@ class ColumnMap {
  public:
   ColumnMap(const Forest& forest, std::vector<Column<Real>>& columns)
       : nan_is_zero_(CountFeatures(forest), true), column_of_(2 * nan_is_zero_.size()) {
-    Cuts<Real> cuts;
+    CutMaker<Real> cuts(forest);
     for (const Split& split : forest.splits) {
-      if (nan_is_zero_[split.feature]) nan_is_zero_[split.feature] = cuts.Suits(forest, split, 0);
+      if (nan_is_zero_[split.feature]) nan_is_zero_[split.feature] = cuts.NeedsNoNanCut(split, 0);
     }
     for (const Split& split : forest.splits) column_of_[Slot(split)] = 1;
 

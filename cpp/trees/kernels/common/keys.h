@@ -43,10 +43,10 @@ void SortUnique(std::vector<K>& keys) {
   keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
 }
 
-// The place of `key`, with no branch to mispredict. If it is absent: that of the last smaller one,
-// or 0.
+// The position of `key` in a list that is not empty, with no branch to mispredict. If it is absent,
+// this is the position of the last smaller key, or 0.
 template <class K>
-size_t CountBelow(std::span<const K> sorted, K key) {
+size_t PositionOf(std::span<const K> sorted, K key) {
   size_t first = 0;
   for (size_t count = sorted.size(); count > 1; count -= count / 2) {
     first += sorted[first + count / 2] <= key ? count / 2 : 0;
@@ -79,59 +79,85 @@ Key<Real> EndKey(bool high) {
   return high ? kHighestKey<Real> : kLowestKey<Real>;
 }
 
-// A split as increasing cuts. A row takes one child if its key is above an even number of them,
-// and the other if above an odd number. A threshold is one cut, and a set two for each member.
+// A split as cuts that never decrease. A row goes left if its key is above an even number of them,
+// and right if it is above an odd number:
+//
+//   x <= 2          left | right                  one cut, at the key of 2
+//   x in {2}        left | right | left           two cuts, just below 2 and at 2
 template <class Real>
-class Cuts {
+struct CutTest {
+  std::span<const Key<Real>> cuts;  // Never empty.
+  NodeRef left, right;
+};
+
+// Turns splits into cuts. The cuts that it returns are valid until its next call.
+template <class Real>
+class CutMaker {
  public:
-  // `nan_key` is at either end, or else one that Suits.
-  void Assign(const Forest& forest, const Split& split, Key<Real> nan_key) {
-    if (!Suits(forest, split, nan_key)) {
+  explicit CutMaker(const Forest& forest) : forest_(forest) {}
+
+  // `nan_key` is the key that NaN will have. It is at either end, or else NeedsNoNanCut holds.
+  CutTest<Real> ToCuts(const Split& split, Key<Real> nan_key) {
+    bool left_is_true = CutNumbers(split);
+    if (!RoutesNan(split, left_is_true, nan_key)) {
       if (nan_key == kHighestKey<Real>) {
         cuts_.push_back(kHighestKey<Real> - 1);
       } else {
         cuts_.insert(cuts_.begin(), kLowestKey<Real>);
-        even_is_true_ = !even_is_true_;
+        left_is_true = !left_is_true;
       }
     }
     if (cuts_.empty()) cuts_.push_back(kHighestKey<Real>);
-    even_ = even_is_true_ ? split.if_true : split.if_false;
-    odd_ = even_is_true_ ? split.if_false : split.if_true;
+    return left_is_true ? CutTest<Real>{cuts_, split.if_true, split.if_false}
+                        : CutTest<Real>{cuts_, split.if_false, split.if_true};
   }
 
-  // Whether NaN, with this key, takes its child with no cut of its own.
-  bool Suits(const Forest& forest, const Split& split, Key<Real> nan_key) {
+  // Whether NaN, given this key, takes the child that it should with no cut of its own.
+  bool NeedsNoNanCut(const Split& split, Key<Real> nan_key) {
+    return RoutesNan(split, CutNumbers(split), nan_key);
+  }
+
+ private:
+  // Makes the cuts for every value but NaN, and returns whether the test is true left of them all.
+  bool CutNumbers(const Split& split) {
     cuts_.clear();
-    even_is_true_ = LowValuesAreTrue(split);
     if (split.mode == Mode::kMember) {
-      for (const double member : forest.Members(split)) Isolate(static_cast<Real>(member));
-    } else if (const auto threshold = static_cast<Real>(split.operand); std::isnan(threshold)) {
-      even_is_true_ = split.mode == Mode::kNeq;
+      for (const double member : forest_.SetOf(split)) Isolate(member);
+    } else if (split.mode == Mode::kRanges) {
+      for (const double bound : forest_.SetOf(split)) cuts_.push_back(At(bound));
+    } else if (std::isnan(split.threshold)) {
+      return split.mode == Mode::kNeq;
     } else if (split.mode == Mode::kEq || split.mode == Mode::kNeq) {
-      Isolate(threshold);
+      Isolate(split.threshold);
     } else {
       const bool strict = split.mode == Mode::kLt || split.mode == Mode::kGte;
-      cuts_.push_back(strict ? Below(threshold) : At(threshold));
+      cuts_.push_back(strict ? Below(split.threshold) : At(split.threshold));
     }
-    bool nan_is_true = even_is_true_;
+    return LowValuesAreTrue(split);
+  }
+
+  bool RoutesNan(const Split& split, bool left_is_true, Key<Real> nan_key) const {
+    bool nan_is_true = left_is_true;
     for (const Key<Real> cut : cuts_) nan_is_true ^= nan_key > cut;
     return nan_is_true == NanIsTrue(split);
   }
 
-  std::span<const Key<Real>> cuts() const { return cuts_; }  // Never empty.
-  NodeRef even() const { return even_; }
-  NodeRef odd() const { return odd_; }
+  // The highest key that is below a number, and the highest that is not above it. Both zeros are
+  // equal as numbers, so they fall on the same side of every cut.
+  static Key<Real> Below(double number) {
+    const Real value = RoundUp<Real>(number);
+    return KeyOf(value == 0 ? -Real{0} : value) - 1;
+  }
+  static Key<Real> At(double number) {
+    const Real value = RoundDown<Real>(number);
+    return KeyOf(value == 0 ? Real{0} : value);
+  }
 
- private:
-  // Both zeros are equal as numbers, so they fall on the same side of every cut.
-  static Key<Real> Below(Real value) { return KeyOf(value == 0 ? -Real{0} : value) - 1; }
-  static Key<Real> At(Real value) { return KeyOf(value == 0 ? Real{0} : value); }
+  // If no Real equals the number, these two cuts are equal and cancel.
+  void Isolate(double number) { cuts_.insert(cuts_.end(), {Below(number), At(number)}); }
 
-  void Isolate(Real value) { cuts_.insert(cuts_.end(), {Below(value), At(value)}); }
-
+  const Forest& forest_;
   std::vector<Key<Real>> cuts_;
-  bool even_is_true_ = false;
-  NodeRef even_ = 0, odd_ = 0;
 };
 
 }  // namespace ortboost::trees

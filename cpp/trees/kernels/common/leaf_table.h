@@ -1,47 +1,58 @@
 // What reaching a leaf adds to the totals.
 #pragma once
 
-#include "trees/kernels/common/keys.h"
-#include "trees/predict/finish.h"
+#include "trees/kernels/common/totals.h"
 
 namespace ortboost::trees {
 
-// The kernels name a leaf by a token, whose meaning depends on the layout.
-template <class Real>
-using Token = UnsignedKey<Real>;
+// The kernels name a leaf by a token, whose meaning depends on the table's layout.
+using Token = uint32_t;
 
-template <class Real>
 struct LeafTable {
   enum Layout {
-    // Each tree adds to one target. A token is the bits of the weight; totals are target-major.
+    // Each tree adds to one output, and an output's totals are adjacent. With float32 sums, a token
+    // is the bits of the weight. With float64 sums, it indexes `doubles`.
     kScalar,
-    // A token is the offset of a row of `dense`; totals are row-major, with rows as long.
+    // A token is the offset of a row of `width` weights, in `floats` or in `doubles`. A row's
+    // totals
+    // are adjacent, as they are in the layouts below.
     kDense,
-    // Anything else: thousands of targets, repeated votes, MIN and MAX. A token indexes `votes`.
+    // Anything else: thousands of outputs, repeated votes, a minimum or a maximum, linear leaves. A
+    // token indexes `votes`.
     kVotes,
   };
   static constexpr size_t kDenseMultiple = 4;
 
-  explicit LeafTable(const Forest& forest);
+  LeafTable(const Forest& forest, bool input_is_float64);
 
-  Token<Real> TokenOf(const Forest& forest, NodeRef leaf) const;
-  bool HasFloatWeights() const { return layout == kScalar && std::is_same_v<Real, float>; }
+  Token TokenOf(const Forest& forest, NodeRef leaf) const;
+  bool HasFloatWeights() const { return layout == kScalar && !sums_in_float64; }
+  bool HasDoubleWeights() const { return layout == kScalar && sums_in_float64; }
 
-  // Totals with no vote yet, for `rows` rows, in `memory` of TotalsSize(rows) elements.
-  Totals<Real> Clear(Real* memory, size_t rows) const;
-  size_t TotalsSize(size_t rows) const;
+  // The totals before the first tree, in `memory` of TotalsBytes(features.rows). `starts` is null,
+  // or has values for each row that take the place of the forest's start values.
+  Totals Start(void* memory, const Matrix& features, const double* starts) const;
+  size_t TotalsBytes(size_t rows) const;
 
-  // One tree's leaves for rows 0 to count - 1.
-  void AddRows(size_t tree, const Token<Real>* tokens, size_t count, Totals<Real> totals) const;
-  // One row's leaves in `count` trees from `first` on.
-  void AddTrees(size_t first, const Token<Real>* tokens, size_t count, Totals<Real> row) const;
+  // Adds one tree's leaves for rows 0 to count - 1.
+  void AddRows(size_t tree, const Token* tokens, size_t count, const Totals& totals) const;
+  // Adds one row's leaves in `count` trees from `first` on.
+  void AddTrees(size_t first, const Token* tokens, size_t count, const Totals& row) const;
+
+  // Writes the final totals, output after output.
+  void Finish(const Totals& totals, size_t rows, double* values) const;
 
   Layout layout = kVotes;
   Aggregate aggregate;
-  size_t width;  // Totals per row.
-  std::vector<uint32_t> tree_targets;
-  std::vector<Real> dense;
+  bool sums_in_float64, rounds_features;
+  size_t outputs;
+  size_t width;  // Of a row of totals, which may be padded beyond the outputs.
+  std::vector<double> start_values;
+  std::vector<uint32_t> tree_outputs;  // Only for kScalar.
+  std::vector<float> floats;
+  std::vector<double> doubles;
   Lists<Vote> votes;
+  LinearLeaves linear;
 };
 
 }  // namespace ortboost::trees

@@ -6,7 +6,6 @@
 
 #include "cuda/launch.h"
 #include "trees/kernels/walk/walk.h"
-#include "trees/predict/transforms.h"
 
 namespace ortboost::trees {
 
@@ -20,29 +19,27 @@ struct alignas(sizeof(Real) + 2 * sizeof(Index) <= 8 ? 8 : 16) CudaNode {
 
 struct CudaTree {
   uint32_t root;
-  uint32_t target;  // For scalar leaves.
+  uint32_t output;  // For scalar leaves.
 };
 
 // Device pointers to what WalkPlan and LeafTable hold.
 template <class Real>
 struct CudaForest {
   const void* nodes;
-  // With scalar leaves they are sorted by target, which keeps the order of each target's sum.
+  // With scalar leaves they are sorted by output, which keeps the order of each output's sum.
   const CudaTree* trees;
   const Column<Real>* columns;
-  const Real* dense;
+  const float* floats;
+  const double* doubles;
   const Vote* votes;
   const uint32_t* vote_bounds;
-  const double* base_values;
-  const int64_t* labels;
-  uint32_t tree_count, column_count, targets;
-  LeafTable<Real>::Layout layout;
+  const double* start_values;  // One per output.
+  uint32_t tree_count, column_count, outputs;
+  LeafTable::Layout layout;
   Aggregate aggregate;
-  Transform transform;
-  Head head;
 };
 
-template <class Real, class Index>
+template <class Real, class Sum, class Index>
 struct CudaWalk {
   using Node = CudaNode<Real, Index>;
   // Trees that a thread walks in lockstep, so that their loads overlap.
@@ -50,7 +47,7 @@ struct CudaWalk {
 
   CudaForest<Real> forest;
   Matrix input;
-  Totals<Real> totals;
+  double* totals;  // Output after output. Each is exactly a Sum.
   // Whether the block's keys fit in shared memory. A column's are adjacent there, so whichever
   // columns a warp reads, its rows lie in different banks.
   bool staged;
@@ -81,8 +78,14 @@ struct CudaWalk {
   }
 
  private:
+  ORTBOOST_DEVICE double& Total(size_t row, size_t output) const {
+    return totals[output * input.rows + row];
+  }
+
   ORTBOOST_DEVICE Real ValueAt(ptrdiff_t offset) const {
     if constexpr (std::is_same_v<Real, float>) {
+      if (input.type == DType::kFloat64)
+        return Real(static_cast<const double*>(input.data)[offset]);
       if (input.type == DType::kInt32) return Real(static_cast<const int32_t*>(input.data)[offset]);
       if (input.type == DType::kInt64) return Real(static_cast<const int64_t*>(input.data)[offset]);
     }
@@ -100,13 +103,13 @@ struct CudaWalk {
   template <class ReadKey>
   ORTBOOST_DEVICE void WalkRow(size_t row, ReadKey key) const {
     const auto* nodes = static_cast<const Node*>(forest.nodes);
-    const bool is_scalar = forest.layout == LeafTable<Real>::kScalar;
+    const bool is_scalar = forest.layout == LeafTable::kScalar;
     ORTBOOST_DEVICE_ROLLED
-    for (uint32_t i = 0; i < forest.targets; ++i) {
-      totals.At(row, i) = EmptyTotal<Real>(forest.aggregate);
+    for (uint32_t i = 0; i < forest.outputs; ++i) {
+      Total(row, i) = EmptyTotal<Sum>(forest.aggregate) + static_cast<Sum>(forest.start_values[i]);
     }
-    uint32_t target = forest.trees[0].target;
-    Real sum = 0;
+    uint32_t output = forest.trees[0].output;
+    auto sum = static_cast<Sum>(Total(row, output));
     ORTBOOST_DEVICE_ROLLED
     for (uint32_t first = 0; first < forest.tree_count; first += kPaths) {
       CudaTree trees[kPaths];
@@ -132,71 +135,46 @@ struct CudaWalk {
           AddLeaf(row, node[path].cut);
           continue;
         }
-        if (trees[path].target != target) {
-          totals.At(row, target) = sum;
-          target = trees[path].target;
-          sum = 0;
+        if (trees[path].output != output) {
+          Total(row, output) = sum;
+          output = trees[path].output;
+          sum = static_cast<Sum>(Total(row, output));
         }
-        sum += std::bit_cast<Real>(node[path].cut);
+        sum += ScalarWeight(Token(node[path].cut));
       }
     }
-    if (is_scalar) totals.At(row, target) = sum;
+    if (is_scalar) Total(row, output) = sum;
+    if (forest.aggregate == Aggregate::kSum) return;
+    ORTBOOST_DEVICE_ROLLED
+    for (uint32_t i = 0; i < forest.outputs; ++i) {
+      Total(row, i) = FinalTotal(forest.aggregate, Total(row, i));
+    }
   }
 
-  ORTBOOST_DEVICE void AddLeaf(size_t row, Token<Real> token) const {
-    if (forest.layout == LeafTable<Real>::kDense) {
+  ORTBOOST_DEVICE Sum ScalarWeight(Token token) const {
+    return std::is_same_v<Sum, float> ? std::bit_cast<float>(token) : forest.doubles[token];
+  }
+
+  ORTBOOST_DEVICE void Add(size_t row, uint32_t output, double weight) const {
+    auto total = static_cast<Sum>(Total(row, output));
+    AddVote(forest.aggregate, static_cast<Sum>(weight), total);
+    Total(row, output) = total;
+  }
+
+  ORTBOOST_DEVICE void AddLeaf(size_t row, Token token) const {
+    if (forest.layout == LeafTable::kDense) {
       ORTBOOST_DEVICE_ROLLED
-      for (uint32_t i = 0; i < forest.targets; ++i) totals.At(row, i) += forest.dense[token + i];
+      for (uint32_t i = 0; i < forest.outputs; ++i) {
+        Add(row, i,
+            std::is_same_v<Sum, float> ? forest.floats[token + i] : forest.doubles[token + i]);
+      }
       return;
     }
     ORTBOOST_DEVICE_ROLLED
     for (uint32_t i = forest.vote_bounds[token]; i < forest.vote_bounds[token + 1]; ++i) {
       const Vote vote = forest.votes[i];
-      AddVote(forest.aggregate, static_cast<Real>(vote.weight), totals.At(row, vote.target));
+      Add(row, vote.output, vote.weight);
     }
-  }
-};
-
-// What Finisher does, for one row.
-template <class Real, class Score>
-struct CudaFinish {
-  CudaForest<Real> forest;
-  Totals<Real> totals;
-  Score* scores;
-  int64_t* labels;
-
-  ORTBOOST_DEVICE Real Value(size_t row, uint32_t target) const {
-    Real total = totals.At(row, target);
-    if (forest.aggregate == Aggregate::kAverage) {
-      total /= static_cast<Real>(forest.tree_count);
-    } else if (forest.aggregate != Aggregate::kSum && std::isnan(total)) {
-      total = 0;
-    }
-    return total + static_cast<Real>(forest.base_values[target]);
-  }
-
-  ORTBOOST_DEVICE void operator()(size_t row) const {
-    const bool is_binary = forest.head == Head::kProbability || forest.head == Head::kMargin;
-    const size_t columns = is_binary ? 2 : forest.targets;
-    Score* out = scores + row * columns;
-    Real largest = Value(row, 0);
-    uint32_t best = 0;
-    if (is_binary) {
-      const Real sum_of_both = forest.head == Head::kProbability ? 1 : 0;
-      out[0] = static_cast<Score>(sum_of_both - largest);
-      out[1] = static_cast<Score>(largest);
-      best = largest > sum_of_both / 2;
-    } else {
-      ORTBOOST_DEVICE_ROLLED
-      for (uint32_t target = 0; target < forest.targets; ++target) {
-        const Real score = Value(row, target);
-        out[target] = static_cast<Score>(score);
-        best = score > largest ? target : best;
-        largest = score > largest ? score : largest;
-      }
-    }
-    if (forest.head != Head::kRegression) labels[row] = forest.labels[best];
-    Apply(forest.transform, std::span<Score>(out, columns), columns);
   }
 };
 

@@ -106,9 +106,9 @@ HWY_EXPORT(HasShuffles);
 template <class Real, class Value>
 void Rank(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, uint8_t* ranks) {
   std::array<UnsignedKey<Real>, kMaxRankBytes> keys;
-  const size_t count = plan.bytes.size();
+  const size_t count = plan.ranked_columns.size();
   for (size_t i = 0; i < count; ++i) {
-    const Column<Real>& column = plan.bytes[i];
+    const Column<Real>& column = plan.ranked_columns[i];
     keys[i] =
         Unsigned<Real>(KeyOf(static_cast<Real>(row[column.feature * stride]), column.nan_key));
   }
@@ -129,7 +129,7 @@ void TestSets(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, Tr
   std::fill_n(right, steps, 0);
   for (const auto& [column, cuts, table] : plan.set_tables) {
     const Key<Real> key = KeyOf(static_cast<Real>(row[column.feature * stride]), column.nan_key);
-    const size_t near = CountBelow<Key<Real>>(cuts, key), rank = near + (cuts[near] < key);
+    const size_t near = PositionOf<Key<Real>>(cuts, key), rank = near + (cuts[near] < key);
     for (size_t step = 0; step < steps; ++step) right[step] |= table[rank * steps + step];
   }
 }
@@ -139,11 +139,11 @@ void TestSets(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, Tr
 bool ScanHasShuffles() { return HWY_DYNAMIC_DISPATCH(HasShuffles)(); }
 
 template <class Real>
-void Scan(const ScanPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
-          Totals<Real> totals) {
+void Scan(const ScanPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
+          const Totals& totals) {
   alignas(64) std::array<uint8_t, kMaxRankBytes> ranks{};
   alignas(64) std::array<uint8_t, kScanTrees> numbers;
-  std::array<Token<Real>, kScanTrees> tokens;
+  std::array<Token, kScanTrees> tokens;
   thread_local simd::Scratch scratch;
   // Highway may read eight bytes wherever it loads a mask.
   TreeBits* sets =
@@ -156,7 +156,7 @@ void Scan(const ScanPlan<Real>& plan, const LeafTable<Real>& leaves, const Matri
     });
     for (size_t first = 0; first < plan.tokens.size(); first += kScanTrees) {
       const size_t group = first / kScanTrees;
-      HWY_DYNAMIC_DISPATCH(ScanGroup)(plan.groups[group], ranks.data(), plan.bytes.size(),
+      HWY_DYNAMIC_DISPATCH(ScanGroup)(plan.groups[group], ranks.data(), plan.ranked_columns.size(),
                                       sets ? sets + plan.groups.bounds[group] : nullptr,
                                       numbers.data());
       const size_t count = std::min(kScanTrees, plan.tokens.size() - first);
@@ -166,9 +166,8 @@ void Scan(const ScanPlan<Real>& plan, const LeafTable<Real>& leaves, const Matri
   }
 }
 
-template void Scan(const ScanPlan<float>&, const LeafTable<float>&, const Matrix&, Totals<float>);
-template void Scan(const ScanPlan<double>&, const LeafTable<double>&, const Matrix&,
-                   Totals<double>);
+template void Scan(const ScanPlan<float>&, const LeafTable&, const Matrix&, const Totals&);
+template void Scan(const ScanPlan<double>&, const LeafTable&, const Matrix&, const Totals&);
 
 }  // namespace ortboost::trees
 #endif

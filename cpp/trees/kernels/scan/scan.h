@@ -9,7 +9,9 @@
 #include <array>
 #include <optional>
 
-#include "trees/kernels/walk/walk.h"
+#include "trees/kernels/common/keys.h"
+#include "trees/kernels/common/leaf_table.h"
+#include "trees/kernels/common/subtree.h"
 
 namespace ortboost::trees {
 
@@ -36,23 +38,23 @@ struct SetTable {
 template <class Real>
 struct ScanPlan {
   // Empty if a tree has too many leaves, or the forest too many cuts.
-  static std::optional<ScanPlan> From(const Forest& forest, const LeafTable<Real>& leaves,
-                                      const WalkPlan<Real>& walk);
+  static std::optional<ScanPlan> From(const Forest& forest, const LeafTable& leaves,
+                                      std::span<const Subtree> trees);
 
   // A byte of the table ranks a column among up to 255 of its cuts, from -128 because x86 compares
   // signed bytes. Its cuts are a search tree in 256 entries: the children of i are 2i and 2i + 1.
-  std::vector<Column<Real>> bytes;
+  std::vector<Column<Real>> ranked_columns;
   std::vector<UnsignedKey<Real>> cuts;
   std::vector<SetTable<Real>> set_tables;
   Lists<ScanStep> groups;
-  Lists<Token<Real>> tokens;  // Per tree, by leaf number.
+  Lists<Token> tokens;  // Per tree, by leaf number.
 };
 
 // False on a target with no byte shuffle, where the scan is right but slow.
 bool ScanHasShuffles();
 
 template <class Real>
-void Scan(const ScanPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
-          Totals<Real> totals);
+void Scan(const ScanPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
+          const Totals& totals);
 
 }  // namespace ortboost::trees

@@ -11,17 +11,18 @@ constexpr size_t kCutsPerByte = 255, kMaxSetTableBytes = 16 << 20;
 template <class Real>
 class ScanPlanner {
  public:
-  ScanPlanner(const Forest& forest, const LeafTable<Real>& leaves, std::span<const WalkTree> trees)
-      : forest_(forest), leaves_(leaves), map_(forest, columns_) {
+  ScanPlanner(const Forest& forest, const LeafTable& leaves, std::span<const Subtree> trees)
+      : forest_(forest), leaves_(leaves), map_(forest, columns_), cuts_(forest) {
     for (size_t tree = 0; tree < trees.size(); ++tree) {
       if (tree % kScanTrees == 0) plan_.groups.bounds.push_back(plan_.groups.bounds.back());
       const uint32_t first = plan_.groups.bounds.end()[-2];
       uint32_t& end = plan_.groups.bounds.back();
-      end = std::max(end, first + uint32_t(trees[tree].size.leaves) - 1);
+      end = std::max(end, first + uint32_t(trees[tree].leaves) - 1);
     }
   }
 
   std::optional<ScanPlan<Real>> Plan() && {
+    if (columns_.size() > kMaxRankBytes + 1) return std::nullopt;
     CollectCuts();
     if (!ChooseBytes() || !MakeSetTables()) return std::nullopt;
     plan_.groups.items.resize(steps());
@@ -43,18 +44,15 @@ class ScanPlanner {
 
   size_t steps() const { return plan_.groups.bounds.back(); }
 
-  // Leaves the split's cuts in cuts_.
-  ColumnCuts& Cut(const Split& split) {
-    cuts_.Assign(forest_, split, map_.NanKey(split));
-    return by_column_[map_.ColumnOf(split)];
-  }
+  CutTest<Real> CutsOf(const Split& split) { return cuts_.ToCuts(split, map_.NanKey(split)); }
 
   void CollectCuts() {
     by_column_.resize(columns_.size());
     for (const Split& split : forest_.splits) {
-      ColumnCuts& column = Cut(split);
-      auto& keys = cuts_.cuts().size() == 1 ? column.of_thresholds : column.of_sets;
-      keys.insert(keys.end(), cuts_.cuts().begin(), cuts_.cuts().end());
+      ColumnCuts& column = by_column_[map_.ColumnOf(split)];
+      const std::span<const Key<Real>> cuts = CutsOf(split).cuts;
+      auto& keys = cuts.size() == 1 ? column.of_thresholds : column.of_sets;
+      keys.insert(keys.end(), cuts.begin(), cuts.end());
     }
     for (ColumnCuts& column : by_column_) {
       SortUnique(column.of_thresholds);
@@ -65,10 +63,10 @@ class ScanPlanner {
   bool ChooseBytes() {
     for (size_t column = 0; column < columns_.size(); ++column) {
       const std::span<const Key<Real>> cuts = by_column_[column].of_thresholds;
-      by_column_[column].first_byte = plan_.bytes.size();
+      by_column_[column].first_byte = plan_.ranked_columns.size();
       for (size_t first = 0; first < cuts.size(); first += kCutsPerByte) {
-        if (plan_.bytes.size() == kMaxRankBytes) return false;
-        plan_.bytes.push_back(columns_[column]);
+        if (plan_.ranked_columns.size() == kMaxRankBytes) return false;
+        plan_.ranked_columns.push_back(columns_[column]);
         AddSearch(cuts.subspan(first));
       }
     }
@@ -98,19 +96,18 @@ class ScanPlanner {
     return true;
   }
 
-  // Leaves the split's children in cuts_.
-  void AddTest(const Split& split, size_t step, size_t lane) {
-    const ColumnCuts& column = Cut(split);
+  void AddTest(const ColumnCuts& column, std::span<const Key<Real>> cuts, size_t step,
+               size_t lane) {
     ScanStep& tests = plan_.groups.items[step];
-    if (cuts_.cuts().size() == 1) {
-      const size_t rank = CountBelow<Key<Real>>(column.of_thresholds, cuts_.cuts()[0]);
+    if (cuts.size() == 1) {
+      const size_t rank = PositionOf<Key<Real>>(column.of_thresholds, cuts[0]);
       tests.byte[lane] = column.first_byte + rank / kCutsPerByte;
       tests.rank[lane] = int8_t(int(rank % kCutsPerByte) - 128);
       return;
     }
     tests.rank[lane] = INT8_MAX;
-    for (const Key<Real> cut : cuts_.cuts()) {
-      const size_t rank = CountBelow<Key<Real>>(column.of_sets, cut) + 1;
+    for (const Key<Real> cut : cuts) {
+      const size_t rank = PositionOf<Key<Real>>(column.of_sets, cut) + 1;
       plan_.set_tables[column.set_table].right[rank * steps() + step] ^= TreeBits{1} << lane;
     }
   }
@@ -131,33 +128,32 @@ class ScanPlanner {
         ++leaves;
         continue;
       }
-      AddTest(forest_.splits[node], next_step, lane);
+      const Split& split = forest_.splits[node];
+      const CutTest<Real> test = CutsOf(split);
+      AddTest(by_column_[map_.ColumnOf(split)], test.cuts, next_step, lane);
       steps[next_step].first_leaf[lane] = leaves;
-      stack.insert(stack.end(), {{cuts_.odd(), next_step++}, {cuts_.even(), kNoParent}});
+      stack.insert(stack.end(), {{test.right, next_step++}, {test.left, kNoParent}});
     }
     plan_.tokens.Close();
   }
 
   const Forest& forest_;
-  const LeafTable<Real>& leaves_;
+  const LeafTable& leaves_;
   std::vector<Column<Real>> columns_;
   ColumnMap<Real> map_;
   std::vector<ColumnCuts> by_column_;
-  Cuts<Real> cuts_;
+  CutMaker<Real> cuts_;
   ScanPlan<Real> plan_;
 };
 
 }  // namespace
 
 template <class Real>
-std::optional<ScanPlan<Real>> ScanPlan<Real>::From(const Forest& forest,
-                                                   const LeafTable<Real>& leaves,
-                                                   const WalkPlan<Real>& walk) {
-  const auto too_large = [](const WalkTree& tree) { return tree.size.leaves > kMaxScanLeaves; };
-  if (walk.columns.size() > kMaxRankBytes + 1 || std::ranges::any_of(walk.trees, too_large)) {
-    return std::nullopt;
-  }
-  return ScanPlanner<Real>(forest, leaves, walk.trees).Plan();
+std::optional<ScanPlan<Real>> ScanPlan<Real>::From(const Forest& forest, const LeafTable& leaves,
+                                                   std::span<const Subtree> trees) {
+  const auto too_large = [](const Subtree& tree) { return tree.leaves > kMaxScanLeaves; };
+  if (std::ranges::any_of(trees, too_large)) return std::nullopt;
+  return ScanPlanner<Real>(forest, leaves, trees).Plan();
 }
 
 template struct ScanPlan<float>;

@@ -102,12 +102,12 @@ template <class Real>
 HWY_INLINE void AddFloats(const SweepPlan<Real>& plan, const SweepTree& tree, const uint8_t* low,
                           const uint8_t* high, size_t rows, float* sums) {
   const uint32_t* weights = &plan.tokens[tree.first_token];
-  if constexpr (kHasPermute && std::is_same_v<Real, float>) {
+  if constexpr (kHasPermute) {
     static constexpr std::array kByTables = {AddPermuted<1>, AddPermuted<2>, AddPermuted<4>,
                                              AddPermuted<4>};
     if (tree.leaves <= 4 * kVecBytes)
       return kByTables[(tree.leaves - 1) / kVecBytes](weights, low, rows, sums);
-  } else if constexpr (kHasShuffle && std::is_same_v<Real, float>) {
+  } else if constexpr (kHasShuffle) {
     static constexpr std::array kByChunks = {AddShuffled<1>, AddShuffled<2>, AddShuffled<3>,
                                              AddShuffled<4>, AddShuffled<5>, AddShuffled<6>,
                                              AddShuffled<7>, AddShuffled<8>};
@@ -124,29 +124,34 @@ HWY_INLINE void AddFloats(const SweepPlan<Real>& plan, const SweepTree& tree, co
 
 // `bits` has 16 masks, and those that the leaf numbers do not need are empty.
 template <class Real>
-HWY_INLINE void LookUp(const SweepPlan<Real>& plan, size_t index, const LeafTable<Real>& leaves,
-                       const RowMask* bits, size_t rows, Totals<Real> totals) {
+HWY_INLINE void LookUp(const SweepPlan<Real>& plan, size_t index, const LeafTable& leaves,
+                       const RowMask* bits, size_t rows, const Totals& totals) {
   const SweepTree& tree = plan.trees[index];
   HWY_ALIGN uint8_t low[kSweepRows];
   HWY_ALIGN uint8_t high_bytes[kSweepRows];
   uint8_t* high = tree.leaves > 256 ? high_bytes : nullptr;
   Transpose(bits->bytes.data(), low);
   if (high) Transpose(bits[8].bytes.data(), high);
-  if constexpr (std::is_same_v<Real, float>) {
-    if (leaves.HasFloatWeights()) {
-      return AddFloats(plan, tree, low, high, rows,
-                       &totals.At(0, leaves.tree_targets[plan.first_tree + index]));
-    }
+  const size_t tree_in_forest = plan.first_tree + index;
+  if (leaves.HasFloatWeights()) {
+    return AddFloats(plan, tree, low, high, rows,
+                     &totals.At<float>(0, leaves.tree_outputs[tree_in_forest]));
   }
 
   HWY_ALIGN int32_t numbers[kSweepRows];
   EachNumber(low, high, rows, [&](size_t row, auto words) HWY_ATTR {
     hn::Store(words, hn::Repartition<int32_t, Bytes>(), numbers + row);
   });
-  const Token<Real>* table = &plan.tokens[tree.first_token];
-  Token<Real> tokens[kSweepRows];
+  if (leaves.HasDoubleWeights()) {
+    const double* weights = &plan.doubles[tree.first_token];
+    double* sums = &totals.At<double>(0, leaves.tree_outputs[tree_in_forest]);
+    for (size_t row = 0; row < rows; ++row) sums[row] += weights[numbers[row]];
+    return;
+  }
+  const Token* table = &plan.tokens[tree.first_token];
+  Token tokens[kSweepRows];
   for (size_t row = 0; row < rows; ++row) tokens[row] = table[numbers[row]];
-  leaves.AddRows(plan.first_tree + index, tokens, rows, totals);
+  leaves.AddRows(tree_in_forest, tokens, rows, totals);
 }
 
 }  // namespace ortboost::trees::HWY_NAMESPACE

@@ -105,8 +105,8 @@ HWY_INLINE void SweepTreeAt(const SweepPlan<Real>& plan, size_t index, const Row
 }
 
 template <class Real>
-void SweepBlock(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
-                Totals<Real> totals, simd::Scratch& scratch, RowMask* reached) {
+void SweepBlock(const SweepPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
+                const Totals& totals, simd::Scratch& scratch, RowMask* reached) {
   const RowMask* masks = Bin(plan, input, scratch);
   RowBits::All().Store(reached);
   // The next block arrives while the trees compute, if it is read whole and fits beside the masks.
@@ -136,16 +136,15 @@ HWY_EXPORT(BinaryLevelsInRegisters);
 uint32_t CutSearch::MaxBinaryLevels() { return HWY_DYNAMIC_DISPATCH(BinaryLevelsInRegisters)(); }
 
 template <class Real>
-void Sweep(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
-           Totals<Real> totals) {
+void Sweep(const SweepPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
+           const Totals& totals) {
   thread_local simd::Scratch masks, reached;
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(SweepBlock<Real>)
   (plan, leaves, input, totals, masks, reached.Reserve<RowMask>(kSpareSlot + 1));
 }
 
-template void Sweep(const SweepPlan<float>&, const LeafTable<float>&, const Matrix&, Totals<float>);
-template void Sweep(const SweepPlan<double>&, const LeafTable<double>&, const Matrix&,
-                    Totals<double>);
+template void Sweep(const SweepPlan<float>&, const LeafTable&, const Matrix&, const Totals&);
+template void Sweep(const SweepPlan<double>&, const LeafTable&, const Matrix&, const Totals&);
 
 }  // namespace ortboost::trees
 #endif

@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <array>
 
+#include "trees/kernels/common/cost.h"
+#include "trees/kernels/common/keys.h"
 #include "trees/kernels/common/leaf_table.h"
 
 namespace ortboost::trees {
@@ -31,6 +33,13 @@ enum class TreeForm : uint8_t {
   // the R[i] are the bits.
   kLopsided,
 };
+
+// What a tree adds to a sweep, without its share of the binning.
+inline Cost SweptTreeCost(TreeForm form, double leaves, const LeafTable& table) {
+  const double per_leaf = form == TreeForm::kSymmetric ? 0 : form == TreeForm::kComplete ? 3 : 7;
+  const bool shuffles = table.HasFloatWeights() && leaves <= kMaxShuffledLeaves;
+  return {120 + per_leaf * leaves, shuffles ? 0.15 + leaves / 150 : 1.5};
+}
 
 // Where in R a step writes the result of a child that is no split: past all padding.
 inline constexpr size_t kSpareSlot = kMaxSweepLeaves + 8;
@@ -80,7 +89,7 @@ struct alignas(64) WeightChunk {
 template <class Real>
 struct SweepPlan {
   // No tree may have more than kMaxSweepLeaves.
-  SweepPlan(const Forest& forest, const LeafTable<Real>& leaves, size_t first, size_t last);
+  SweepPlan(const Forest& forest, const LeafTable& leaves, size_t first, size_t last);
 
   std::vector<Column<Real>> columns;
   std::vector<CutSearch> searches;  // One per column.
@@ -95,13 +104,14 @@ struct SweepPlan {
   // For each tree, parents first: steps if it is lopsided, and otherwise tests, breadth first.
   Lists<SweepStep> steps;
   Lists<uint32_t> tests;
-  std::vector<Token<Real>> tokens;  // Padded, so that vectors may read past the last tree's.
+  std::vector<Token> tokens;  // Padded, so that vectors may read past the last tree's.
   std::vector<WeightChunk> chunks;
+  std::vector<double> doubles;  // The weight of each token, if the table has double weights.
 };
 
 // `input` has 2 to kSweepRows rows.
 template <class Real>
-void Sweep(const SweepPlan<Real>& plan, const LeafTable<Real>& leaves, const Matrix& input,
-           Totals<Real> totals);
+void Sweep(const SweepPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
+           const Totals& totals);
 
 }  // namespace ortboost::trees

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "trees/kernels/sweep/sweep.h"
-#include "trees/predict/costs.h"
 
 namespace ortboost::trees {
 namespace {
@@ -27,8 +26,8 @@ struct Unfolded {
 template <class Real>
 class SweepPlanner {
  public:
-  SweepPlanner(const Forest& forest, const LeafTable<Real>& leaves, SweepPlan<Real>& plan)
-      : forest_(forest), leaves_(leaves), plan_(plan) {}
+  SweepPlanner(const Forest& forest, const LeafTable& leaves, SweepPlan<Real>& plan)
+      : forest_(forest), leaves_(leaves), plan_(plan), cuts_(forest) {}
 
   void Plan(std::span<const NodeRef> roots) {
     ChooseColumns(SplitsUnder(roots));
@@ -70,7 +69,7 @@ class SweepPlanner {
   // splits prefer, and the others get a derived mask.
   Key<Real> ChooseNanKey(std::span<const NodeRef> splits) {
     const auto suits_zero = [&](NodeRef node) {
-      return cuts_.Suits(forest_, forest_.splits[node], 0);
+      return cuts_.NeedsNoNanCut(forest_.splits[node], 0);
     };
     if (std::ranges::all_of(splits, suits_zero)) return 0;
     const auto prefers_high = [&](NodeRef node) { return PrefersHighNan(forest_.splits[node]); };
@@ -82,8 +81,8 @@ class SweepPlanner {
     plan_.columns.push_back({forest_.splits[splits[0]].feature, nan_key});
     std::vector<Key<Real>> keys;
     for (const NodeRef node : splits) {
-      cuts_.Assign(forest_, forest_.splits[node], nan_key);
-      keys.insert(keys.end(), cuts_.cuts().begin(), cuts_.cuts().end());
+      const CutTest<Real> test = cuts_.ToCuts(forest_.splits[node], nan_key);
+      keys.insert(keys.end(), test.cuts.begin(), test.cuts.end());
     }
     SortUnique(keys);
     sorted_cuts_.Append(keys);
@@ -116,13 +115,11 @@ class SweepPlanner {
     for (size_t level = 0; level < search.wide_levels; ++level) add_level(kFanOut);
   }
 
-  // Leaves the split's cuts in cuts_, and returns the mask of the rows that take the odd child.
-  uint32_t MaskOf(const Split& split) {
-    const size_t column = column_of_[split.feature];
-    cuts_.Assign(forest_, split, plan_.columns[column].nan_key);
-    const std::span<const Key<Real>> cuts = cuts_.cuts(), sorted = sorted_cuts_[column];
+  // The mask of the rows that are above an odd number of these cuts of a column.
+  uint32_t MaskOf(size_t column, std::span<const Key<Real>> cuts) {
+    const std::span<const Key<Real>> sorted = sorted_cuts_[column];
     const auto above = [&](size_t i) {
-      return char32_t(sorted_cuts_.bounds[column] + CountBelow(sorted, cuts[i]));
+      return char32_t(sorted_cuts_.bounds[column] + PositionOf(sorted, cuts[i]));
     };
     if (cuts.size() == 1) return above(0);
     // The sets of a feature share the mask of each member, which two close cuts enclose.
@@ -155,9 +152,12 @@ class SweepPlanner {
     std::vector<Unfolded::Node> nodes = {{root}};
     for (size_t i = 0; i < nodes.size(); ++i) {
       if (IsLeaf(nodes[i].ref)) continue;
-      nodes[i].test = MaskOf(forest_.splits[nodes[i].ref]) * kWordsPerMask;
+      const Split& split = forest_.splits[nodes[i].ref];
+      const size_t column = column_of_[split.feature];
+      const CutTest<Real> test = cuts_.ToCuts(split, plan_.columns[column].nan_key);
+      nodes[i].test = MaskOf(column, test.cuts) * kWordsPerMask;
       nodes[i].left = nodes.size();
-      nodes.insert(nodes.end(), {{cuts_.even()}, {cuts_.odd()}});
+      nodes.insert(nodes.end(), {{test.left}, {test.right}});
     }
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       if (!node->left) continue;
@@ -242,15 +242,20 @@ class SweepPlanner {
     plan_.trees.push_back({uint32_t(leaves.size()), form, uint32_t(plan_.tokens.size()),
                            uint32_t(plan_.chunks.size())});
     for (const NodeRef leaf : leaves) plan_.tokens.push_back(leaves_.TokenOf(forest_, leaf));
+    if (leaves_.HasDoubleWeights()) {
+      for (const Token token : std::span(plan_.tokens).last(leaves.size())) {
+        plan_.doubles.push_back(leaves_.doubles[token]);
+      }
+    }
     if (leaves_.HasFloatWeights() && leaves.size() <= kMaxShuffledLeaves) {
       AddChunks(std::span(plan_.tokens).last(leaves.size()));
     }
   }
 
-  void AddChunks(std::span<const Token<Real>> tokens) {
+  void AddChunks(std::span<const Token> tokens) {
     for (size_t leaf = 0; leaf < tokens.size(); ++leaf) {
       if (leaf % 16 == 0) plan_.chunks.emplace_back();
-      const Token<Real> change = tokens[leaf] ^ (leaf < 16 ? 0 : tokens[leaf - 16]);
+      const Token change = tokens[leaf] ^ (leaf < 16 ? 0 : tokens[leaf - 16]);
       for (size_t byte = 0; byte < 4; ++byte) {
         plan_.chunks.back().planes[byte][leaf % 16] = static_cast<uint8_t>(change >> (8 * byte));
       }
@@ -258,19 +263,18 @@ class SweepPlanner {
   }
 
   const Forest& forest_;
-  const LeafTable<Real>& leaves_;
+  const LeafTable& leaves_;
   SweepPlan<Real>& plan_;
   Lists<Key<Real>> sorted_cuts_;  // Per column. A cut's place among the items is its mask's.
   std::unordered_map<uint32_t, size_t> column_of_;
   std::unordered_map<MaskList, uint32_t> derived_;
-  Cuts<Real> cuts_;
+  CutMaker<Real> cuts_;
 };
 
 }  // namespace
 
 template <class Real>
-SweepPlan<Real>::SweepPlan(const Forest& forest, const LeafTable<Real>& leaves, size_t first,
-                           size_t last)
+SweepPlan<Real>::SweepPlan(const Forest& forest, const LeafTable& leaves, size_t first, size_t last)
     : first_tree(first) {
   SweepPlanner<Real>(forest, leaves, *this)
       .Plan(std::span(forest.roots).subspan(first, last - first));

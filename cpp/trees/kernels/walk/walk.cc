@@ -72,11 +72,11 @@ template <bool kUnrolled, class Node, class RootOf, class KeyAt, class Token>
 template <class Real, class Node>
 class Walker {
  public:
-  Walker(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Real>& leaves,
+  Walker(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable& leaves,
          const WalkTask& task)
       : plan_(plan), nodes_(nodes), leaves_(leaves), task_(task) {}
 
-  void ByTree(const UnsignedKey<Real>* tile, size_t rows, Totals<Real> totals) {
+  void ByTree(const UnsignedKey<Real>* tile, size_t rows, const Totals& totals) {
     std::array<UnsignedKey<Real>, kPaths> starts;
     std::optional<TreeTop<Real>> top;
     EachTree(rows, totals, [&](const WalkTree& tree) {
@@ -98,7 +98,7 @@ class Walker {
   }
 
   template <class RowAt>
-  void ByTreeUnconverted(RowAt row_at, size_t rows, Totals<Real> totals) {
+  void ByTreeUnconverted(RowAt row_at, size_t rows, const Totals& totals) {
     EachTree(rows, totals, [&](const WalkTree& tree) {
       return [&](size_t first, size_t paths) {
         Group<false>(
@@ -110,7 +110,7 @@ class Walker {
   }
 
   template <class Row>
-  void ByRow(Row row, Totals<Real> totals) {
+  void ByRow(Row row, const Totals& totals) {
     for (size_t first = task_.first_tree; first < task_.last_tree; first += tokens_.size()) {
       const std::span trees =
           std::span(plan_.trees).subspan(first, std::min(tokens_.size(), task_.last_tree - first));
@@ -130,7 +130,7 @@ class Walker {
  private:
   // `start` takes a tree, and returns what walks it for a group: its first row, and how many.
   template <class Start>
-  void EachTree(size_t rows, Totals<Real> totals, Start start) {
+  void EachTree(size_t rows, const Totals& totals, Start start) {
     for (size_t index = task_.first_tree; index < task_.last_tree; ++index) {
       const auto walk_group = start(plan_.trees[index]);
       // A path's cache misses depend on each other, so they would cost their full latency.
@@ -163,9 +163,9 @@ class Walker {
 
   const WalkPlan<Real>& plan_;
   const Node* nodes_;
-  const LeafTable<Real>& leaves_;
+  const LeafTable& leaves_;
   const WalkTask& task_;
-  std::array<Token<Real>, kMaxWalkRows> tokens_;
+  std::array<Token, kMaxWalkRows> tokens_;
 };
 
 template <class Real>
@@ -175,8 +175,8 @@ UnsignedKey<Real>* ReserveTile(const WalkPlan<Real>& plan, size_t rows) {
 }
 
 template <class Real, class Node>
-void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Real>& leaves,
-               const WalkTask& task, const Matrix& input, Totals<Real> totals) {
+void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable& leaves,
+               const WalkTask& task, const Matrix& input, const Totals& totals) {
   Walker<Real, Node> walker(plan, nodes, leaves, task);
   const size_t columns = plan.columns.size();
   if (task.order == WalkOrder::kByTree && task.converts) {
@@ -214,8 +214,8 @@ void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable<Re
 }  // namespace
 
 template <class Real>
-void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkTask& task,
-          const Matrix& input, Totals<Real> totals) {
+void Walk(const WalkPlan<Real>& plan, const LeafTable& leaves, const WalkTask& task,
+          const Matrix& input, const Totals& totals) {
   if (const size_t rows = plan.tile_rows; task.converts && input.rows > rows) {
     for (size_t first = 0; first < input.rows; first += rows) {
       const Matrix part = input.Rows(first, std::min(rows, input.rows - first));
@@ -231,9 +231,9 @@ void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkT
   WalkNodes(plan, std::get<1>(plan.nodes).data(), leaves, task, input, totals);
 }
 
-template void Walk(const WalkPlan<float>&, const LeafTable<float>&, const WalkTask&, const Matrix&,
-                   Totals<float>);
-template void Walk(const WalkPlan<double>&, const LeafTable<double>&, const WalkTask&,
-                   const Matrix&, Totals<double>);
+template void Walk(const WalkPlan<float>&, const LeafTable&, const WalkTask&, const Matrix&,
+                   const Totals&);
+template void Walk(const WalkPlan<double>&, const LeafTable&, const WalkTask&, const Matrix&,
+                   const Totals&);
 
 }  // namespace ortboost::trees

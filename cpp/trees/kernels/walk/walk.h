@@ -33,7 +33,7 @@ struct WalkPlan {
   using NarrowNode = WalkNode<Real, uint16_t>;
   using WideNode = WalkNode<Real, uint32_t>;
 
-  WalkPlan(const Forest& forest, const LeafTable<Real>& leaves);
+  WalkPlan(const Forest& forest, const LeafTable& leaves);
 
   // The rows whose keys stay in the second-level cache while every tree passes over them. The more
   // there are, the less often a large forest comes from memory.
@@ -56,7 +56,7 @@ struct WalkTask {
 };
 
 template <class Real>
-void Walk(const WalkPlan<Real>& plan, const LeafTable<Real>& leaves, const WalkTask& task,
-          const Matrix& input, Totals<Real> totals);
+void Walk(const WalkPlan<Real>& plan, const LeafTable& leaves, const WalkTask& task,
+          const Matrix& input, const Totals& totals);
 
 }  // namespace ortboost::trees

@@ -22,7 +22,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    forest: _native.Forest
+    forest: _native.Model
     columns: list[int]
     """The source's column for each feature. Empty: the features are its columns."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
 from ortboost import _native
 from ortboost._onnx import graphs
@@ -20,8 +20,10 @@ from ortboost._passes.trees.leaf_values import Array, LeafValue, Tree
 from ortboost._passes.trees.nodes import (
     describe_size,
     is_forest_node,
+    is_table_node,
     make_forest_node,
     predict,
+    score_type,
     stored_forest,
 )
 
@@ -83,7 +85,10 @@ class _Merger:
 
     def _add_tree(self, node: NodeProto) -> None:
         forest = stored_forest(node, self._constants)
-        if node.op_type.endswith("Double") or graphs.attribute(node, "oracle") or forest.is_double:
+        is_float64 = score_type(node) == TensorProto.DOUBLE or forest.needs_float64_input
+        if is_float64 or graphs.attribute(node, "oracle"):
+            return
+        if is_table_node(node) or not _native.OnnxForm.can_hold(forest):
             return
         if forest.trees > 1 or forest.score_columns > _MAX_COLUMNS:
             return
@@ -98,7 +103,7 @@ class _Merger:
             if (
                 columns is not None
                 and columns.ndim == 1
-                and len(columns) >= forest.features
+                and len(columns) >= forest.column_count
                 and columns.min() >= 0
             ):
                 source, tree = gather.input[0], Tree(forest, columns.tolist())
@@ -159,7 +164,7 @@ class _Merger:
         join = _native.Join.AVERAGE if node.op_type == "ReduceMean" else _native.Join.SUM
         return _Merge(members, join, shape)
 
-    def _lower(self, node: NodeProto, merge: _Merge, forest: _native.Forest) -> list[NodeProto]:
+    def _lower(self, node: NodeProto, merge: _Merge, forest: _native.Model) -> list[NodeProto]:
         editor, scores, tail = self._editor, node.output[0], []
         if merge.shape != [-1, forest.score_columns]:
             shape = editor.constant(self._graph, f"{scores}.shape", np.array(merge.shape, np.int64))
@@ -172,10 +177,10 @@ class _Merger:
         ]
 
 
-def _merged(merge: _Merge) -> _native.Forest:
+def _merged(merge: _Merge) -> _native.Model:
     members = [
         (tree.forest, member.table.reshape(tree.forest.distinct_leaves, -1), tree.columns)
         for member in merge.members
         if (tree := member.tree)
     ]
-    return _native.Forest.merge(members, merge.join)
+    return _native.Model.merge(members, merge.join)

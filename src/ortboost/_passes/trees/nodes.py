@@ -12,6 +12,7 @@ from onnx import (
     ModelProto,
     NodeProto,
     TensorProto,
+    TypeProto,
     defs,
     helper,
     numpy_helper,
@@ -22,21 +23,55 @@ from ortboost._errors import OrtboostError
 from ortboost._onnx.graphs import ML_DOMAIN, Editor, constants, describe, graphs_in, opset
 from ortboost._operators.library import DOMAIN
 
-_READERS = {
-    "TreeEnsembleRegressor": _native.read_regressor,
-    "TreeEnsembleClassifier": _native.read_classifier,
-    "TreeEnsemble": _native.read_ensemble,
-}
+_STANDARD = ("TreeEnsembleRegressor", "TreeEnsembleClassifier", "TreeEnsemble")
 _TENSOR_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.UINT8)
-_OURS = ("ForestRegressor", "ForestClassifier", "ForestRegressorDouble", "ForestClassifierDouble")
+_OURS = {
+    f"{family}{kind}{suffix}"
+    for family in ("Forest", "Table")
+    for kind in ("Regressor", "Classifier")
+    for suffix in ("", "Double")
+}
 
 
 def is_tree_node(node: NodeProto) -> bool:
-    return node.op_type in _READERS and node.domain == ML_DOMAIN
+    return node.op_type in _STANDARD and node.domain == ML_DOMAIN
 
 
 def is_forest_node(node: NodeProto) -> bool:
     return node.op_type in _OURS and node.domain == DOMAIN
+
+
+def is_table_node(node: NodeProto) -> bool:
+    """Whether one of our nodes takes its stored model and then columns, and not a matrix first."""
+    return node.op_type.startswith("Table")
+
+
+def stored_input(node: NodeProto) -> str:
+    """Return the name of the stored model of one of our nodes."""
+    return str(node.input[0 if is_table_node(node) else 1])
+
+
+def score_type(node: NodeProto) -> int:
+    """Return the element type of the scores of one of our nodes."""
+    return TensorProto.DOUBLE if node.op_type.endswith("Double") else TensorProto.FLOAT
+
+
+def output_types(node: NodeProto, model: _native.Model) -> dict[str, TypeProto]:
+    """Return the types and shapes of the outputs of one of our nodes, by name."""
+    *labels, scores = node.output
+    label_type = helper.make_tensor_type_proto(TensorProto.INT64, [None, *label_shape(model)])
+    scores_type = helper.make_tensor_type_proto(score_type(node), [None, *score_shape(model)])
+    return dict.fromkeys(labels, label_type) | {scores: scores_type}
+
+
+def score_shape(model: _native.Model) -> tuple[int, ...]:
+    """Return the shape of one row's scores."""
+    return () if model.scores_are_vector else (model.score_columns,)
+
+
+def label_shape(model: _native.Model) -> tuple[int, ...]:
+    """Return the shape of one row's labels."""
+    return () if model.label_columns == 1 else (model.label_columns,)
 
 
 @contextmanager
@@ -75,7 +110,7 @@ def _native_value(attribute: AttributeProto) -> Any:
         case AttributeProto.FLOATS:
             return np.asarray(attribute.floats, dtype=np.float32)
         case AttributeProto.STRINGS:
-            return b",".join(attribute.strings)
+            return attribute.strings[:]
         case AttributeProto.TENSOR:
             return np.ascontiguousarray(numpy_helper.to_array(attribute.t))
     return helper.get_attribute_value(attribute)
@@ -85,42 +120,48 @@ def string_labels(node: NodeProto) -> list[bytes]:
     return [s for a in node.attribute if a.name == "classlabels_strings" for s in a.strings]
 
 
-def read_tree_node(node: NodeProto) -> _native.Reading:
-    """Read and check a standard tree node. String labels are read as 0, 1, 2 and so on."""
+def read_tree_node(
+    node: NodeProto,
+    *,
+    corrections: bool = True,
+    input_type: int = TensorProto.UNDEFINED,
+    expects_float64_scores: bool = False,
+) -> _native.Verdict:
+    """Read a standard tree node, and decide whether it is replaced, corrected or left."""
     with _naming(node):
         _require_arity(node, inputs=1)
         _require_types(node)
         attributes = {attribute.name: _native_value(attribute) for attribute in node.attribute}
-        if labels := string_labels(node):
-            attributes["classlabels_int64s"] = np.arange(len(labels), dtype=np.int64)
-        return _READERS[node.op_type](attributes)
+        return _native.judge_node(
+            node.op_type, attributes, corrections, input_type, expects_float64_scores
+        )
 
 
-def stored_forest(node: NodeProto, tensors: Mapping[str, TensorProto]) -> _native.Forest:
+def stored_forest(node: NodeProto, tensors: Mapping[str, TensorProto]) -> _native.Model:
     """Decode and check the forest of one of our nodes, given the constants that it can see."""
     with _naming(node):
-        _require_arity(node, inputs=2)
-        tensor = tensors.get(node.input[1])
+        _require_arity(node, inputs=max(len(node.input), 2) if is_table_node(node) else 2)
+        tensor = tensors.get(stored_input(node))
         if tensor is None or tensor.data_type != TensorProto.UINT8:
             raise OrtboostError("the forest must be a uint8 initializer that is not a graph input")
-        forest = _native.Forest.decode(numpy_helper.to_array(tensor))
+        forest = _native.Model.decode(numpy_helper.to_array(tensor))
         if bool(forest.labels) != ("Classifier" in node.op_type):
             raise OrtboostError("the stored forest is not of this kind")
         return forest
 
 
-def forests_in(graph: GraphProto) -> Iterator[tuple[NodeProto, _native.Forest]]:
+def forests_in(graph: GraphProto) -> Iterator[tuple[NodeProto, _native.Model]]:
     """Yield every tree operator of either kind with its forest, those of subgraphs included."""
     for inner in graphs_in(graph):
         tensors = constants(inner)
         for node in inner.node:
             if is_tree_node(node):
-                yield node, read_tree_node(node).forest
+                yield node, read_tree_node(node).model
             elif is_forest_node(node):
                 yield node, stored_forest(node, tensors)
 
 
-def describe_size(forest: _native.Forest) -> str:
+def describe_size(forest: _native.Model) -> str:
     trees = "1 tree" if forest.trees == 1 else f"{forest.trees:,} trees"
     return f"{trees}, {forest.splits:,} split{'s' * (forest.splits != 1)}"
 
@@ -128,7 +169,7 @@ def describe_size(forest: _native.Forest) -> str:
 def make_forest_node(
     editor: Editor,
     graph: GraphProto,
-    forest: _native.Forest,
+    forest: _native.Model,
     source: str,
     outputs: Sequence[str],
     *,
@@ -140,10 +181,12 @@ def make_forest_node(
     stored = editor.constant(
         graph, f"{outputs[-1]}.forest", np.frombuffer(forest.encode(), np.uint8)
     )
-    op_type = ("ForestClassifier" if forest.labels else "ForestRegressor") + "Double" * double
+    suffix = "Double" if double else ""
+    op_type = ("ForestClassifier" if forest.labels else "ForestRegressor") + suffix
     node = helper.make_node(op_type, [source, stored], outputs, name=name or None, domain=DOMAIN)
-    if has_inferred_shapes(editor.model):
-        node.attribute.append(helper.make_attribute("score_columns", forest.score_columns))
+    if has_inferred_shapes(editor.model) and forest.label_columns <= 1:
+        columns = 0 if forest.scores_are_vector else forest.score_columns
+        node.attribute.append(helper.make_attribute("score_columns", columns))
     return node
 
 
@@ -155,12 +198,9 @@ def has_inferred_shapes(model: ModelProto) -> bool:
     return opset(model, ML_DOMAIN) >= 3
 
 
-def predict(
-    forest: _native.Forest, x: NDArray[Any], method: _native.Method = _native.Method.ORACLE
-) -> list[NDArray[Any]]:
-    """Return the outputs of the forest's node, with float32 scores."""
-    scores = np.empty((len(x), forest.score_columns), np.float32)
-    labels = np.empty(len(x), np.int64) if forest.labels else None
-    input_type = helper.np_dtype_to_tensor_dtype(x.dtype)
-    _native.Predictor(forest, input_type, method).run(x, scores, labels, 1)
+def predict(model: _native.Model, x: NDArray[Any]) -> list[NDArray[Any]]:
+    """Return the outputs of the model's node, with float32 scores."""
+    scores = np.empty((len(x), *score_shape(model)), np.float32)
+    labels = np.empty((len(x), *label_shape(model)), np.int64) if model.labels else None
+    _native.Predictor(model, helper.np_dtype_to_tensor_dtype(x.dtype)).run(x, scores, labels)
     return [scores] if labels is None else [labels, scores]

@@ -1,11 +1,7 @@
-"""Replacing the standard tree operators with ours.
-
-A node is replaced unless its meaning is in dispute, which the reader decides, or it is a two-class
-form that we would correct and the caller has turned corrections off.
-"""
+"""Replacing the standard tree operators with ours. cpp/trees/onnx/verdict.h decides which."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -21,20 +17,17 @@ from ortboost._passes.trees.nodes import (
     has_inferred_shapes,
     is_tree_node,
     make_forest_node,
+    output_types,
     read_tree_node,
     string_labels,
 )
 from ortboost._passes.zipmap import narrow_double_zipmaps
 
-# ONNX Runtime loads a tree by recursion, and overflows its stack somewhere beyond this depth.
-_STOCK_DEPTH = 2000
-_INTEGERS = (TensorProto.INT32, TensorProto.INT64)
-
 
 @dataclass(frozen=True)
 class TreeDecision(Decision):
     original: NodeProto
-    forest: _native.Forest
+    forest: _native.Model
     stock_cannot_run: str = ""
     """Why stock ONNX Runtime refuses this node or could crash on it, if so."""
 
@@ -63,72 +56,44 @@ def _replace(model: ModelProto, corrections: bool, for_reference: bool) -> Itera
         for index, node in enumerate(graph.node):
             if not is_tree_node(node):
                 continue
-            reading = read_tree_node(node)
-            if node.op_type == "TreeEnsemble":
-                double = reading.forest.is_double
-            else:
-                double = doubles.is_expected(node.output[-1])
-            obstacle = _why_stock_cannot_run(node, reading, double, types.get(node.input[0]))
+            verdict = read_tree_node(
+                node,
+                corrections=corrections,
+                input_type=types.get(node.input[0], 0) if node.input else 0,
+                expects_float64_scores=any(map(doubles.is_expected, node.output[-1:])),
+            )
+            decision = _as_decision(node, verdict)
             if narrowed:
-                obstacle = "it refuses a ZipMap of float64 scores"
-            yield (decision := _decide(node, reading, corrections, obstacle))
+                refusal = "it refuses a ZipMap of float64 scores"
+                decision = replace(decision, stock_cannot_run=refusal)
+            yield decision
             needs_oracle = decision.outcome == Outcome.CORRECTED or decision.stock_cannot_run
-            if decision.outcome != Outcome.LEFT and (needs_oracle or not for_reference):
-                replacements[index] = _lower(editor, graph, node, reading.forest, double)
-                if for_reference:
-                    replacements[index][0].attribute.append(helper.make_attribute("oracle", 1))
-                results |= _output_types(replacements[index][0], reading.forest, double)
+            if decision.outcome == Outcome.LEFT or (for_reference and not needs_oracle):
+                continue
+            ours, *_ = replacements[index] = _lower(editor, graph, node, verdict)
+            if for_reference:
+                ours.attribute.append(helper.make_attribute("oracle", 1))
+            results |= output_types(ours, verdict.model)
         # Scan needs its body's shapes, and our operator can infer none if the rows have no name.
         if graph is not model.graph and has_inferred_shapes(model):
             graphs.declare(graph, results)
         graphs.replace_nodes(graph, replacements)
 
 
-def _decide(
-    node: NodeProto, reading: _native.Reading, corrections: bool, obstacle: str
-) -> TreeDecision:
-    forest = reading.forest
-    outcome, detail = Outcome.REPLACED, describe_size(forest)
-    if reading.dispute:
-        outcome, detail = Outcome.LEFT, reading.dispute
-    elif forest.is_misread_by_ort:
-        outcome = Outcome.CORRECTED
-        if not corrections:
-            outcome, detail = Outcome.LEFT, "a two-class form, and corrections are off"
+def _as_decision(node: NodeProto, verdict: _native.Verdict) -> TreeDecision:
     return TreeDecision(
-        outcome, node.op_type, graphs.describe(node), detail, node, forest, obstacle
+        outcome=Outcome[verdict.outcome.name],
+        op_type=node.op_type,
+        node=graphs.describe(node),
+        detail=verdict.why_left or describe_size(verdict.model),
+        original=node,
+        forest=verdict.model,
+        stock_cannot_run=verdict.stock_cannot_run,
     )
-
-
-def _why_stock_cannot_run(
-    node: NodeProto, reading: _native.Reading, double: bool, input_type: int | None
-) -> str:
-    if double and node.op_type != "TreeEnsemble":
-        return "it refuses float64 scores from this operator"
-    if input_type in _INTEGERS and node.op_type != "TreeEnsembleClassifier":
-        return "it refuses integer inputs to this operator"
-    if reading.depth > _STOCK_DEPTH:
-        return f"a tree {reading.depth:,} deep can overflow its stack"
-    if reading.forest.has_empty_set:
-        return "an empty set can crash it"
-    if node.op_type == "TreeEnsemble" and _shares_splits(node):
-        return "it refuses or unfolds a split with several parents"
-    return ""
-
-
-def _shares_splits(node: NodeProto) -> bool:
-    lists = {a.name: np.asarray(a.ints, np.int64) for a in node.attribute}
-    children = np.concatenate(
-        [
-            lists[f"nodes_{side}nodeids"][lists[f"nodes_{side}leafs"] == 0]
-            for side in ("true", "false")
-        ]
-    )
-    return len(np.unique(children)) < len(children)
 
 
 def _lower(
-    editor: graphs.Editor, graph: GraphProto, node: NodeProto, forest: _native.Forest, double: bool
+    editor: graphs.Editor, graph: GraphProto, node: NodeProto, verdict: _native.Verdict
 ) -> list[NodeProto]:
     # Our operator needs both outputs, also where the node leaves one unnamed.
     outputs = [name or editor.fresh("unused") for name in node.output]
@@ -139,18 +104,15 @@ def _lower(
         tail = [editor.node("Gather", [table, index], [outputs[0]])]
         outputs[0] = index
     head = make_forest_node(
-        editor, graph, forest, node.input[0], outputs, name=node.name, double=double
+        editor,
+        graph,
+        verdict.model,
+        node.input[0],
+        outputs,
+        name=node.name,
+        double=verdict.has_float64_scores,
     )
     return [head, *tail]
-
-
-def _output_types(node: NodeProto, forest: _native.Forest, double: bool) -> dict[str, TypeProto]:
-    *labels, scores = node.output
-    score_type = TensorProto.DOUBLE if double else TensorProto.FLOAT
-    return {
-        scores: helper.make_tensor_type_proto(score_type, [None, forest.score_columns]),
-        **dict.fromkeys(labels, helper.make_tensor_type_proto(TensorProto.INT64, [None])),
-    }
 
 
 def _declared_types(graph: GraphProto) -> dict[str, int]:

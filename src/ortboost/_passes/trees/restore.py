@@ -8,7 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 
 from ortboost import _native
 from ortboost._onnx import graphs
-from ortboost._passes.trees.nodes import is_forest_node, stored_forest
+from ortboost._passes.trees.nodes import is_forest_node, score_type, stored_forest, stored_input
 
 _REALS = ("nodes_values", "target_weights", "class_weights", "base_values")
 
@@ -24,7 +24,7 @@ def restore_trees(model: ModelProto) -> None:
             index: _Restorer(editor, graph, node, stored_forest(node, tensors), types()).nodes()
             for index, node in ours.items()
         }
-        stored = [node.input[1] for node in ours.values()]
+        stored = [stored_input(node) for node in ours.values()]
         graphs.replace_nodes(graph, replacements)
         graphs.remove_unused(graph, stored)
 
@@ -43,9 +43,7 @@ def make_list_node(
     """Make a node of ai.onnx.ml 1 to 4 from attributes as the native module writes them."""
     node = helper.make_node(op_type, [source], outputs, domain=graphs.ML_DOMAIN)
     for name, value in attributes.items():
-        if name == "nodes_modes":
-            value = value.split(",")
-        elif name in _REALS and double:
+        if name in _REALS and double:
             name, value = f"{name}_as_tensor", numpy_helper.from_array(np.array(value, np.float64))
         if value != []:
             node.attribute.append(helper.make_attribute(name, value))
@@ -67,10 +65,11 @@ class _Restorer:
         editor: graphs.Editor,
         graph: GraphProto,
         node: NodeProto,
-        forest: _native.Forest,
+        forest: _native.Model,
         types: dict[str, int],
     ) -> None:
         self._editor, self._graph, self._node, self._forest = editor, graph, node, forest
+        self._form = _native.OnnxForm(forest)
         self._source, self._source_type = node.input[0], types.get(node.input[0])
         self._nodes: list[NodeProto] = []
 
@@ -85,10 +84,10 @@ class _Restorer:
             self._add_ensemble()
         else:
             # The older operators return float32 only.
-            if double := self._node.op_type.endswith("Double"):
+            if double := score_type(self._node) == TensorProto.DOUBLE:
                 outputs[-1] = self._fresh()
-            attributes = forest.regressor_attributes()
-            if forest.is_misread_by_ort:
+            attributes = self._form.regressor_attributes()
+            if self._form.is_misread_by_ort:
                 self._spell_out_two_classes(attributes, *outputs)
             elif forest.labels:
                 self._add_trees(as_classifier(attributes, forest.labels), outputs)
@@ -110,13 +109,13 @@ class _Restorer:
     def _add_trees(self, attributes: dict[str, Any], outputs: list[str] | None = None) -> str:
         outputs = outputs or [self._fresh()]
         op_type = "TreeEnsembleClassifier" if len(outputs) == 2 else "TreeEnsembleRegressor"
-        source, double = self._source, self._forest.is_double
+        source, double = self._source, self._forest.needs_float64_input
         self._nodes.append(make_list_node(op_type, source, outputs, attributes, double))
         return outputs[-1]
 
     def _add_ensemble(self) -> None:
-        attributes = self._forest.ensemble_attributes()
-        real = np.float64 if self._forest.is_double else np.float32
+        attributes = self._form.ensemble_attributes()
+        real = np.float64 if self._forest.needs_float64_input else np.float32
         for name in ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights"):
             if values := attributes.pop(name):
                 dtype = np.uint8 if name == "nodes_modes" else real
@@ -134,9 +133,9 @@ class _Restorer:
         """A regressor gives the sums, and standard nodes do the rest."""
         plain = attributes | {"post_transform": "NONE"}
         raw = ranked = self._add_trees(plain)
-        if self._forest.head == _native.Head.MARGIN:
+        if self._form.score_form == _native.ScoreForm.MARGIN:
             raw = ranked = self._add("Concat", self._add("Neg", raw), raw, axis=1)
-        elif self._forest.head == _native.Head.PROBABILITY:
+        elif self._form.score_form == _native.ScoreForm.PROBABILITY:
             first = self._add("Sub", self._constant(np.ones(1, np.float32)), raw)
             raw = ranked = self._add("Concat", first, raw, axis=1)
             if self._source_type in (TensorProto.DOUBLE, None):

@@ -1,0 +1,100 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/arrays.h"
+#include "python/trees.h"
+#include "trees/model/merge.h"
+#include "trees/storage/codec.h"
+
+namespace ortboost::python {
+namespace {
+
+using trees::Model;
+
+// The sum over the model's forests of the size of one of their members.
+template <auto kMember>
+size_t Count(const Model& model) {
+  size_t count = 0;
+  for (const trees::Forest& forest : model.forests()) count += (forest.*kMember).size();
+  return count;
+}
+
+// Those that the first column of labels is chosen from.
+std::vector<int64_t> Labels(const Model& model) {
+  for (const trees::Step& step : model.head().steps) {
+    if (GivesLabel(step.operation)) return step.integers;
+  }
+  return {};
+}
+
+// Each number that a feature is compared with, and that feature.
+nb::tuple Thresholds(const Model& model) {
+  std::vector<int64_t> features;
+  std::vector<double> values;
+  for (const trees::Forest& forest : model.forests()) {
+    for (const trees::Split& split : forest.splits) {
+      const std::span<const double> operands = forest.OperandsOf(split);
+      features.insert(features.end(), operands.size(), split.feature);
+      values.insert(values.end(), operands.begin(), operands.end());
+    }
+  }
+  return nb::make_tuple(CopyToArray(features), CopyToArray(values));
+}
+
+nb::bytes Encode(const Model& model) {
+  const std::vector<uint8_t> bytes = trees::Encode(model);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+Model Decode(const nb::ndarray<const uint8_t, nb::c_contig>& bytes) {
+  return trees::Decode({bytes.data(), bytes.size()});
+}
+
+using MemberTuple = std::tuple<const Model*, nb::ndarray<const float, nb::ndim<2>, nb::c_contig>,
+                               std::vector<int64_t>>;
+
+Model Merge(const std::vector<MemberTuple>& tuples, trees::Join join) {
+  std::vector<trees::Member> members;
+  members.reserve(tuples.size());
+  for (const auto& [model, values, columns] : tuples) {
+    members.push_back({*model, {values.data(), values.size()}, values.shape(1), columns});
+  }
+  return trees::Merge(members, join);
+}
+
+}  // namespace
+
+void BindModel(nb::module_& module) {
+  nb::enum_<trees::Join>(module, "Join")
+      .value("SUM", trees::Join::kSum)
+      .value("AVERAGE", trees::Join::kAverage)
+      .value("CONCATENATE", trees::Join::kConcatenate);
+
+  nb::class_<Model>(module, "Model")
+      .def_prop_ro("trees", Count<&trees::Forest::roots>)
+      .def_prop_ro("splits", Count<&trees::Forest::splits>)
+      .def_prop_ro("distinct_leaves", Count<&trees::Forest::leaves>)
+      .def_prop_ro("column_count", &Model::column_count)
+      .def_prop_ro("margin_columns", [](const Model& model) { return model.widths().margins; })
+      .def_prop_ro("score_columns", [](const Model& model) { return model.widths().scores; })
+      .def_prop_ro("label_columns", [](const Model& model) { return model.widths().labels; })
+      .def_prop_ro("scores_are_vector",
+                   [](const Model& model) { return model.head().scores_are_vector; })
+      .def_prop_ro("labels", Labels)
+      .def_prop_ro("needs_float64_input", &Model::NeedsFloat64Input)
+      .def_prop_ro("has_gpu_kernel", &Model::HasGpuKernel)
+      .def("thresholds", Thresholds)
+      .def("leaf_by_leaf", trees::LeafByLeaf)
+      .def("encode", Encode)
+      .def_static("decode", Decode)
+      .def_static("merge", Merge)
+      // A pickle holds the stored form, which every later release reads.
+      .def("__getstate__", Encode)
+      .def("__setstate__", [](Model& model, const nb::bytes& stored) {
+        new (&model)
+            Model(trees::Decode({static_cast<const uint8_t*>(stored.data()), stored.size()}));
+      });
+}
+
+}  // namespace ortboost::python

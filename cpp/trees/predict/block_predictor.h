@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "trees/model/matrix.h"
+#include "trees/model/model.h"
+#include "trees/predict/method.h"
+#include "trees/predict/outputs.h"
+
+namespace ortboost::trees {
+
+// Takes one block of rows from its features to its outputs, on the calling thread.
+class BlockPredictor {
+ public:
+  virtual ~BlockPredictor() = default;
+
+  // The pointers of `outputs` and `request` are those of the block's first row.
+  virtual void Predict(const Matrix& features, const Outputs& outputs,
+                       const Request& request) const = 0;
+
+  // The most rows that a block may have.
+  virtual size_t max_rows() const = 0;
+};
+
+// Runs the kernels, and then the head's steps.
+std::unique_ptr<BlockPredictor> MakePackedPredictor(const Model& model, bool input_is_float64,
+                                                    Method method);
+
+// The definition of a prediction: one row, one tree and one comparison at a time, and then each
+// step of the head by its textbook formula. It shares no code with the kernels. They must give the
+// bits of its totals and of its arithmetic. Its exp and log are libm's, so links may differ in the
+// last places.
+std::unique_ptr<BlockPredictor> MakeOracle(const Model& model, bool input_is_float64);
+
+// The rows, up to `most`, of which a block's working memory stays in the cache.
+size_t RowsThatFit(size_t bytes_per_row, size_t most);
+
+}  // namespace ortboost::trees

@@ -1,0 +1,185 @@
+"""Which parts of a rewritten graph run natively, and which on ONNX Runtime.
+
+A forest that reads the graph's input runs natively. An output that is such a forest's own result,
+or a label that is looked up from it, needs nothing more. For any other output, the nodes between
+the native results and that output become a small model of their own, which ONNX Runtime runs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
+
+from ortboost._errors import OrtboostError
+from ortboost._forest.gpu_arrays import GpuArray
+from ortboost._forest.native_node import Array, NativeNode
+from ortboost._onnx import graphs
+from ortboost._onnx.runtime import one_line_errors, session_options
+from ortboost._passes.trees.nodes import (
+    is_forest_node,
+    is_table_node,
+    is_tree_node,
+    output_types,
+    stored_forest,
+    stored_input,
+)
+from ortboost._session.session import InferenceSession
+
+Output = Callable[[Array | GpuArray], Any]
+
+_NATIVE_INPUTS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
+
+
+class GraphPlan:
+    """Turns each output of a rewritten model into a function of its one input."""
+
+    def __init__(self, model: ModelProto, threads: int) -> None:
+        self._model, self._threads = model, threads
+        self._constants = graphs.constants(model.graph)
+        self._producers = graphs.producers(model.graph.node)
+        if not any(map(_has_trees, graphs.nodes_in(model.graph.node))):
+            raise OrtboostError("the model has no tree ensemble")
+        inputs = [value for value in model.graph.input if value.name not in self._constants]
+        if len(inputs) != 1:
+            raise OrtboostError(f"the model has {len(inputs)} inputs: use InferenceSession")
+        self._input, tensor = inputs[0].name, inputs[0].type.tensor_type
+        if not tensor.elem_type:
+            raise OrtboostError(f"the input {self._input!r} is not a tensor")
+        self.input_dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        self.input_columns: int = tensor.shape.dim[1].dim_value if len(tensor.shape.dim) > 1 else 0
+
+        # Those of the values that are known without ONNX Runtime: the input, and native results.
+        self._types: dict[str, TypeProto] = {
+            self._input: helper.make_tensor_type_proto(tensor.elem_type, [None, None])
+        }
+        self._native_nodes: dict[str, NativeNode] = {}
+        for node in filter(is_forest_node, model.graph.node):
+            forest = stored_forest(node, self._constants)
+            input_type = 0 if is_table_node(node) else self._type_read(node.input[0])
+            if input_type in _NATIVE_INPUTS:
+                stored = self._constants[stored_input(node)]
+                native = NativeNode(node, forest, stored, input_type, threads)
+                self._native_nodes |= dict.fromkeys(node.output, native)
+                self._types |= output_types(node, forest)
+
+    def function_of(self, output: str) -> Output:
+        name = self._unchanged_source(output)
+        node = self._producers.get(name)
+        if node and name in self._native_nodes:
+            native = self._native_nodes[name]
+            return native.scores if name == node.output[-1] else native.labels
+        if node and self._looks_labels_up(node):
+            labels = numpy_helper.to_array(self._constants[node.input[0]])
+            indices = self.function_of(node.input[1])
+            return lambda x: _beside(x, labels[_on_host(x, indices(x))])
+        return self._on_onnx_runtime(output)
+
+    def _type_read(self, name: str) -> int:
+        """Return the type of a value that is the input after at most one Cast, and otherwise 0."""
+        name = self._unchanged_source(name)
+        if name == self._input:
+            return int(self._types[name].tensor_type.elem_type)
+        node = self._producers.get(name)
+        if not (node and graphs.is_standard(node, "Cast")):
+            return 0
+        casts_input = self._unchanged_source(node.input[0]) == self._input
+        return int(graphs.attribute(node, "to")) if casts_input else 0
+
+    def _unchanged_source(self, name: str) -> str:
+        """Go back through the nodes that change nothing, which exporters leave around trees."""
+        cast_to: set[int] = set()
+        source, seen = name, set()
+        while (node := self._producers.get(source)) and self._keeps_values(node):
+            if source in seen:  # ONNX Runtime will report the cycle.
+                break
+            seen.add(source)
+            if graphs.is_standard(node, "Cast"):
+                cast_to.add(graphs.attribute(node, "to"))
+            source = node.input[0]
+            if cast_to <= {self._types.get(source, TypeProto()).tensor_type.elem_type}:
+                name = source
+        return name
+
+    def _keeps_values(self, node: NodeProto) -> bool:
+        if graphs.is_standard(node, "Mul") and (factor := self._constants.get(node.input[1])):
+            return numpy_helper.to_array(factor).tolist() in (1, [1])
+        return graphs.is_standard(node, "Identity", "Cast")
+
+    def _looks_labels_up(self, node: NodeProto) -> bool:
+        is_gather = graphs.is_standard(node, "Gather") and not node.attribute
+        return (
+            is_gather and node.input[0] in self._constants and node.input[1] in self._native_nodes
+        )
+
+    def _rest_of_graph(self, output: str) -> ModelProto:
+        """Return the model from the input and the native results to this output."""
+        needed, pending = {output}, [output]
+        while pending:
+            name = pending.pop()
+            if name in self._producers and name not in self._native_nodes:
+                fresh = set(graphs.names_read(self._producers[name])) - needed
+                needed |= fresh
+                pending += fresh
+        computed = needed - self._native_nodes.keys()
+        source = self._model.graph
+        graph = helper.make_graph(
+            [node for node in source.node if not computed.isdisjoint(node.output)],
+            "rest",
+            [helper.make_value_info(name, t) for name, t in self._types.items() if name in needed],
+            [helper.make_empty_tensor_value_info(output)],
+            [tensor for tensor in source.initializer if tensor.name in needed],
+        )
+        return helper.make_model(
+            graph,
+            ir_version=max(self._model.ir_version, 4),  # From 4 on, initializers are no inputs.
+            opset_imports=self._model.opset_import,
+            functions=self._model.functions,
+        )
+
+    def _on_onnx_runtime(self, output: str) -> Output:
+        rest = self._rest_of_graph(output)
+        # Arithmetic on a few scores gains nothing from threads, which would spin beside ours.
+        has_trees = any(map(_has_trees, graphs.nodes_in(rest.graph.node)))
+        options = session_options(self._threads if has_trees else 1)
+        with one_line_errors("ONNX Runtime cannot open the nodes around the trees"):
+            session = InferenceSession(rest, options, ["CPUExecutionProvider"])
+        fed = [value.name for value in rest.graph.input]
+        natives = {self._native_nodes[n]: self._producers[n] for n in fed if n != self._input}
+        native_outputs = {native: list(node.output) for native, node in natives.items()}
+        input_name, dtype = self._input, self.input_dtype
+
+        def run(x: Array | GpuArray) -> Any:
+            matrix = x if isinstance(x, np.ndarray) else x.array
+            if not len(matrix):  # Some operators refuse an empty array.
+                return _beside(x, _no_rows(run(np.zeros((1, matrix.shape[1]), dtype))))
+            values = {input_name: matrix}
+            for native, names in native_outputs.items():
+                values.update(zip(names, native.outputs(x), strict=True))
+            feeds = {name: _on_host(x, values[name]) for name in fed}
+            with one_line_errors("the model fails on these rows"):
+                (result,) = session.run(None, feeds)
+            return _beside(x, result)
+
+        return run
+
+
+def _has_trees(node: NodeProto) -> bool:
+    return is_forest_node(node) or is_tree_node(node)
+
+
+def _no_rows(result: Any) -> Any:
+    return [part[:0] for part in result] if isinstance(result, list) else result[:0]
+
+
+def _on_host(x: Array | GpuArray, result: Any) -> Any:
+    return result if isinstance(x, np.ndarray) else x.to_host(result)
+
+
+def _beside(x: Array | GpuArray, result: Any) -> Any:
+    """Move a result to where the input is. No GPU array holds strings."""
+    if isinstance(x, np.ndarray):
+        return result
+    if isinstance(result, list):
+        return [_beside(x, part) for part in result]
+    return result if result.dtype.kind in "OU" else x.from_host(result)
