@@ -19,7 +19,11 @@ ModelParts WithEverySection() {
        .kind = ColumnKind::kNumberCategory,
        .matrix_holds_codes = true,
        .numbers = {0.1, 3}},
-      {.name = "id", .kind = ColumnKind::kHashedCategory, .refuses_missing = true, .hashes = {-5}}};
+      {.name = "id",
+       .kind = ColumnKind::kHashedCategory,
+       .refuses_missing = true,
+       .on_unknown = OnUnknown::kNextCode,
+       .hashes = {-5}}};
   parts.columns.counters = {{{3}, {{0, 0.5F, true}}, {{3, -5}}, {1, UINT64_MAX}, 1, {1, 2, 300}}};
   Forest explained = Stump(Mode::kRanges, {0.1, 2},
                            {.thresholds = Precision::kFloat64, .sums = Precision::kFloat32});

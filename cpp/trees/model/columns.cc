@@ -39,6 +39,9 @@ void ValidateColumn(const Columns& columns, size_t index) {
   require(!HasTwins<std::string_view>(column.texts) && !HasTwins<double>(column.numbers) &&
               !HasTwins<int32_t>(column.hashes),
           " lists a category twice");
+  require(
+      column.kind == kNumber || !column.refuses_missing || column.on_unknown != OnUnknown::kMissing,
+      " refuses missing values, so it cannot treat unknown categories as missing");
   require(column.kind != kHashedCategory || (column.refuses_missing && !column.matrix_holds_codes),
           " is hashed, so it can take neither missing values nor codes");
 }
