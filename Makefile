@@ -60,7 +60,8 @@ packages: .venv/group-package
 	.venv/bin/python -m build
 	.venv/bin/auditwheel repair --wheel-dir dist dist/*-linux_*.whl
 	rm dist/*-linux_*.whl
-	for part in libhwy nanobind onnxruntime-cpp robin-map; do \
+	for part in fast_float flatbuffers libhwy nanobind nlohmann_json onnxruntime-cpp rapidjson \
+			robin-map; do \
 		.venv/bin/python -m zipfile --list dist/*.whl | grep licenses/$$part/LICENSE || exit 1; \
 	done
 

@@ -1,7 +1,7 @@
-# Defines the target ortboost_headers: ONNX Runtime's C API, Highway and doctest, all header-only.
+# Defines the target ortboost_headers: the header-only libraries that fetch_headers.py lists.
 
 set(ORTBOOST_HEADERS_PREFIX "$ENV{ORTBOOST_HEADERS_PREFIX}" CACHE PATH
-    "A prefix whose include/ holds onnxruntime/, hwy/ and doctest/. Empty: download them")
+    "A prefix whose include/ holds the headers that fetch_headers.py lists. Empty: download them")
 
 set(headers_prefix "${ORTBOOST_HEADERS_PREFIX}")
 if(NOT headers_prefix)
@@ -17,7 +17,8 @@ if(NOT headers_prefix)
         "Could not download the headers from conda-forge, which needs Python with py-rattler. "
         "To build offline, set ORTBOOST_HEADERS_PREFIX to a prefix that holds them, such as one "
         "made by: micromamba create --no-deps -p PREFIX -c conda-forge "
-        "'onnxruntime-cpp=1.20.1=*cpu' libhwy=1.4.0 doctest")
+        "'onnxruntime-cpp=1.20.1=*cpu' libhwy=1.4.0 doctest fast_float flatbuffers nlohmann_json "
+        "rapidjson")
     endif()
     file(TOUCH "${headers_prefix}/${pins}")
   endif()

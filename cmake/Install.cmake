@@ -3,11 +3,16 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-function(ortboost_install_licences destination)
-  foreach(package onnxruntime-cpp libhwy)
-    set(licence "${headers_prefix}/licenses/${package}/LICENSE")
+set(library_licences onnxruntime-cpp/LICENSE libhwy/LICENSE)
+set(reader_licences
+    fast_float/LICENSE-MIT flatbuffers/LICENSE nlohmann_json/LICENSE.MIT rapidjson/license.txt)
+
+function(ortboost_install_licences files destination)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH package)
+    set(licence "${headers_prefix}/licenses/${file}")
     if(EXISTS "${licence}")
-      install(FILES "${licence}" DESTINATION "${destination}/${package}" ${ARGN})
+      install(FILES "${licence}" DESTINATION "${destination}/${package}" RENAME LICENSE ${ARGN})
     else()
       message(WARNING "${licence} is missing. Add it before you distribute this build.")
     endif()
@@ -29,11 +34,11 @@ install(EXPORT ortboost FILE ortboostConfig.cmake NAMESPACE ortboost::
         DESTINATION "${package_folder}" ${component})
 install(FILES "${version_file}" DESTINATION "${package_folder}" ${component})
 install(FILES LICENSE TYPE DOC ${component})
-ortboost_install_licences("${CMAKE_INSTALL_DOCDIR}" ${component})
+ortboost_install_licences("${library_licences}" "${CMAKE_INSTALL_DOCDIR}" ${component})
 
 if(SKBUILD_STATE STREQUAL "wheel")
   set(licences "${SKBUILD_METADATA_DIR}/licenses")
-  ortboost_install_licences("${licences}")
+  ortboost_install_licences("${library_licences};${reader_licences}" "${licences}")
 
   # The Python module also holds nanobind and its hash map, whose licence is only in its headers.
   find_package(Python REQUIRED COMPONENTS Interpreter)

@@ -23,6 +23,19 @@ PACKAGES = {
     ),
     "libhwy-1.4.0-h57c4cff_2": "06ab9eb5db305b29f0f671dced4a43eca4b0c1990351bad963d25341057f74d4",
     "doctest-2.5.2-hb700be7_0": "936184384266b0cfc4ddfc01672522ed25dca292154612c4a6b220799ab25203",
+    # The rest are for the readers of trainers' files.
+    "fast_float-8.1.0-hb700be7_0": (
+        "679f35227c29f6d609b70e1bb7c6d0ddebec2e3e49e48f77d9be6fae3c8728a3"
+    ),
+    "flatbuffers-25.12.19-h54a6638_0": (
+        "8e7e28382d6daffe7ff34edb5f9c115d8943f6b5132624048243b9b27ea0a537"
+    ),
+    "nlohmann_json-3.12.0-h54a6638_2": (
+        "8f8b554c74b032b3e63a8828fb0ecc7ae4f5c5a6bd0afcf75423d5ff79290cb0"
+    ),
+    "rapidjson-1.1.0.post20250205-h54a6638_0": (
+        "6f56a91c14ca82f7df65adeedbcd45d6496baa34535c231e18c5cc45ba284821"
+    ),
 }
 
 

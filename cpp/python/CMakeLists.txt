@@ -6,4 +6,6 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS
 target_link_libraries(_native PRIVATE ortboost_kernels)
 target_sources(_native PRIVATE cuda.cc ort_session.cc ../ort/operator_table.cc)
 target_link_libraries(_native PRIVATE ortboost_ort_session)
+target_sources(_native PRIVATE trainers.cc)
+target_link_libraries(_native PRIVATE ortboost_trainers)
 install(TARGETS _native LIBRARY DESTINATION ortboost)

@@ -1,3 +1,4 @@
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -84,6 +85,7 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("labels", Labels)
       .def_prop_ro("needs_float64_input", &Model::NeedsFloat64Input)
       .def_prop_ro("has_gpu_kernel", &Model::HasGpuKernel)
+      .def_prop_ro("notes", [](const Model& model) { return model.parts().notes; })
       .def("thresholds", Thresholds)
       .def("leaf_by_leaf", trees::LeafByLeaf)
       .def("encode", Encode)

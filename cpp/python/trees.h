@@ -8,6 +8,8 @@ namespace ortboost::python {
 void BindModel(nanobind::module_& module);
 // Reading and writing ONNX's tree operators.
 void BindOnnxTrees(nanobind::module_& module);
+// Reading the files of XGBoost, LightGBM and CatBoost.
+void BindTrainers(nanobind::module_& module);
 // Running models on arrays.
 void BindPredictor(nanobind::module_& module);
 

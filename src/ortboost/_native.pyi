@@ -52,6 +52,7 @@ class Model:
     labels: list[int]
     needs_float64_input: bool
     has_gpu_kernel: bool
+    notes: dict[str, str]
     def thresholds(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
     def leaf_by_leaf(self) -> Model: ...
     def encode(self) -> bytes: ...
@@ -61,6 +62,21 @@ class Model:
     def merge(
         members: list[tuple[Model, NDArray[np.float32], list[int]]], join: Join, /
     ) -> Model: ...
+
+class Wrapper(Enum):
+    AS_FILE_SAYS = 0
+    BOOSTER = 1
+    CLASSIFIER = 2
+    REGRESSOR = 3
+
+def is_trainer_file(start: bytes, /) -> bool: ...
+def read_trainer_file(
+    content: bytes,
+    wrapper: Wrapper,
+    missing: float | None,
+    categories: list[str] | None,
+    classes: list[Any] | None,
+) -> Model: ...
 
 class Verdict:
     model: Model

@@ -1,0 +1,1 @@
+"""Turning the models of trainers into ours."""
