@@ -29,9 +29,8 @@ class ForestMaker {
  public:
   ForestMaker(const Recipe& recipe, uint32_t seed) : recipe_(recipe), random_(seed) {
     using Limits = std::numeric_limits<float>;
-    values_ = {
-        0.0F,         -0.0F, 1, 2, 3, Limits::infinity(), -Limits::infinity(), Limits::denorm_min(),
-        Limits::max()};
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    values_ = {0.0F, -0.0F, 1, 2, 3, kInfinity, -kInfinity, Limits::denorm_min(), Limits::max()};
     const bool wide = recipe.precisions.thresholds == Precision::kFloat64;
     while (values_.size() < recipe.thresholds) {
       values_.push_back(4 * Normal(wide));

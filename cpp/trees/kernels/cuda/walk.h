@@ -36,7 +36,7 @@ struct CudaForest {
   const double* start_values;  // One per output.
   uint32_t tree_count, column_count, outputs;
   LeafTable::Layout layout;
-  Aggregate aggregate;
+  Aggregate aggregate = Aggregate::kSum;
 };
 
 template <class Real, class Sum, class Index>
