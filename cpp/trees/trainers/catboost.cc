@@ -3,9 +3,11 @@
 #include "trees/trainers/catboost.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "trees/trainers/forest_builder.h"
 #include "trees/trainers/head_builder.h"
@@ -105,7 +107,7 @@ class RankWriter {
         entries.push_back({keys[row], uint32_t(table), row});
       }
     }
-    std::ranges::sort(entries, {}, &Entry::key);
+    entries = SortedByKey(entries);
     for (const Entry& entry : entries) {
       if (counter_.keys.empty() || counter_.keys.back() != entry.key) {
         counter_.keys.push_back(entry.key);
@@ -138,6 +140,22 @@ class RankWriter {
     uint64_t key;
     uint32_t table, row;
   };
+
+  // Keys are hashes, so dealing them into buckets by their top bits leaves little to compare.
+  static std::vector<Entry> SortedByKey(const std::vector<Entry>& entries) {
+    const int shift = 64 - std::bit_width(entries.size() | 1);
+    std::vector<uint32_t> ends((size_t{1} << (64 - shift)) + 1);
+    for (const Entry& entry : entries) ++ends[(entry.key >> shift) + 1];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    std::vector<Entry> sorted(entries.size());
+    for (const Entry& entry : entries) sorted[ends[entry.key >> shift]++] = entry;
+    size_t start = 0;
+    for (const size_t end : ends) {
+      const std::span bucket = std::span(sorted).first(end).subspan(std::exchange(start, end));
+      if (bucket.size() > 1) std::ranges::sort(bucket, {}, &Entry::key);
+    }
+    return sorted;
+  }
 
   // A rank is the number of borders that a CTR is above.
   void WriteRanks(size_t table, std::span<const double> counts, uint16_t* ranks) {
@@ -265,6 +283,7 @@ class FeatureConverter {
   std::map<std::vector<uint32_t>, uint32_t> players_;
 };
 
+// Adds the trees to a builder. The methods for nodes are those that ForestBuilder::AddTree takes.
 class TreeConverter {
  public:
   TreeConverter(const CatboostModel& model, const FeatureConverter& features,
@@ -272,92 +291,58 @@ class TreeConverter {
       : model_(model),
         features_(features),
         builder_(builder),
-        leaves_(model.leaf_values.size() / model.outputs) {
+        leaves_(model.leaf_values.size() / model.outputs),
+        unread_leaves_(leaves_) {
     builder.Reserve(leaves_, leaves_, model.leaf_values.size());
-    for (size_t i = 0; i < leaves_; ++i) {
-      builder.AddLeaf(0, std::span(model.leaf_values).subspan(i * model.outputs, model.outputs));
-    }
   }
 
   // Each test in turn joins neighbouring subtrees, so the last is the root, as it is in CatBoost's
   // SHAP values.
-  void AddSymmetricTrees() {
-    std::vector<Node> level;
-    size_t first_leaf = 0;
-    for (size_t tree = 0; tree < model_.symmetric_trees.size(); ++tree) {
-      const std::span<const uint32_t> tests = model_.symmetric_trees[tree];
-      Require(tests.size() < 32 && size_t{1} << tests.size() <= leaves_ - first_leaf,
-              "a tree lacks values for its leaves");
-      level.resize(size_t{1} << tests.size());
-      for (size_t i = 0; i < level.size(); ++i) level[i] = Leaf(first_leaf + i, first_leaf);
-      first_leaf += level.size();
-      for (const uint32_t index : tests) {
-        const Test& test = features_.TestAt(index);
-        const size_t parents = level.size() / 2;
-        for (size_t i = 0; i < parents; ++i) level[i] = Join(test, level[2 * i], level[2 * i + 1]);
-        level.resize(parents);
-      }
-      builder_.AddRoot(level[0]);
+  void AddSymmetricTree(std::span<const uint32_t> tests) {
+    Require(tests.size() < 32 && size_t{1} << tests.size() <= unread_leaves_,
+            "a tree lacks values for its leaves");
+    size_t width = size_t{1} << tests.size();
+    level_.resize(width);
+    for (size_t i = 0; i < width; ++i) level_[i] = AddLeaf(LeafRef(first_leaf_ + i));
+    first_leaf_ += width;
+    for (const uint32_t index : tests) {
+      const Test& test = features_.TestAt(index);
+      width /= 2;
+      for (size_t i = 0; i < width; ++i) level_[i] = Join(test, level_[2 * i], level_[2 * i + 1]);
     }
+    builder_.AddRoot(level_[0]);
   }
 
-  void AddOtherTrees() {
-    std::vector<Node> joined(model_.nodes.size());
-    const auto ends = EndsOfTrees();
-    for (size_t tree = 0; tree < model_.roots.size(); ++tree) {
-      const NodeRef root = model_.roots[tree];
-      if (IsLeaf(root)) {
-        builder_.AddRoot(Leaf(LeafIndex(root), LeafIndex(root)));
-        continue;
-      }
-      const size_t first_leaf = FirstLeaf(std::span(model_.nodes).first(ends[tree]).subspan(root));
-      const auto child = [&](NodeRef ref) {
-        return IsLeaf(ref) ? Leaf(LeafIndex(ref), first_leaf) : joined[ref];
-      };
-      for (size_t i = ends[tree]; i-- > size_t(root);) {
-        const auto [test, left, right] = model_.nodes[i];
-        joined[i] = Join(features_.TestAt(test), child(left), child(right));
-      }
-      builder_.AddRoot(joined[root]);
-    }
+  void AddOtherTree(NodeRef root) { first_leaf_ += builder_.AddTree(*this, root, leaves_) + 1; }
+
+  static bool IsLeafAt(NodeRef node) { return IsLeaf(node); }
+  NodeRef LeftOf(NodeRef node) const { return model_.nodes[node].left; }
+  NodeRef RightOf(NodeRef node) const { return model_.nodes[node].right; }
+
+  Node AddLeaf(NodeRef node) {
+    const size_t leaf = LeafIndex(node), outputs = model_.outputs;
+    Require(leaf < leaves_ && unread_leaves_-- > 0, "a tree lacks values for its leaves");
+    const double cover = model_.leaf_weights.size() == leaves_ ? model_.leaf_weights[leaf] : NAN;
+    return builder_.AddLeaf(uint32_t(leaf - first_leaf_), cover, 0,
+                            std::span(model_.leaf_values).subspan(leaf * outputs, outputs));
+  }
+
+  Node AddSplit(NodeRef node, const Node& left, const Node& right) {
+    return Join(features_.TestAt(model_.nodes[node].test), left, right);
   }
 
  private:
-  Node Leaf(size_t leaf, size_t first_leaf_of_tree) const {
-    const bool has_weights = model_.leaf_weights.size() == leaves_;
-    return {LeafRef(leaf), has_weights ? model_.leaf_weights[leaf] : NAN,
-            uint32_t(leaf - first_leaf_of_tree)};
-  }
-
   Node Join(const Test& test, const Node& left, const Node& right) {
-    const double cover = left.cover + right.cover;
-    return {builder_.AddSplit(test, cover, left, right), cover, 0};
-  }
-
-  // For each tree, the index after its last node.
-  std::vector<size_t> EndsOfTrees() const {
-    std::vector<size_t> ends(model_.roots.size());
-    size_t end = model_.nodes.size();
-    for (size_t tree = ends.size(); tree-- > 0;) {
-      ends[tree] = end;
-      if (!IsLeaf(model_.roots[tree])) end = model_.roots[tree];
-    }
-    return ends;
-  }
-
-  static size_t FirstLeaf(std::span<const CatboostModel::Node> nodes) {
-    uint32_t first = UINT32_MAX;
-    for (const CatboostModel::Node& node : nodes) {
-      if (IsLeaf(node.left)) first = std::min(first, LeafIndex(node.left));
-      if (IsLeaf(node.right)) first = std::min(first, LeafIndex(node.right));
-    }
-    return first;
+    return builder_.AddSplit(test, left.cover + right.cover, left, right);
   }
 
   const CatboostModel& model_;
   const FeatureConverter& features_;
   ForestBuilder& builder_;
   const size_t leaves_;
+  size_t unread_leaves_;
+  size_t first_leaf_ = 0;  // Of the tree that is being added.
+  std::vector<Node> level_;
 };
 
 void ApplyScaleAndBias(const CatboostModel& model, HeadBuilder& head) {
@@ -454,8 +439,10 @@ ModelParts ConvertCatboost(const CatboostModel& model, const ReadOptions& option
   ForestBuilder builder(model.outputs,
                         {Precision::kFloat32, Precision::kFloat32, Precision::kFloat64});
   TreeConverter trees(model, features, builder);
-  trees.AddSymmetricTrees();
-  trees.AddOtherTrees();
+  for (size_t i = 0; i < model.symmetric_trees.size(); ++i) {
+    trees.AddSymmetricTree(model.symmetric_trees[i]);
+  }
+  for (const NodeRef root : model.roots) trees.AddOtherTree(root);
   parts.forests.push_back(builder.Finish(parts.columns.inputs.size(), features.combinations()));
   AddHead(model, options.wrapper, parts);
   return parts;

@@ -19,10 +19,9 @@ static_assert(std::endian::native == std::endian::little, "lists are copied as t
 // One FlatBuffer.
 class Buffer {
  public:
-  // The copy aligns it.
   explicit Buffer(std::string_view bytes)
-      : bytes_(bytes.begin(), bytes.end()),
-        verifier_(bytes_.data(), bytes_.size(), {.max_tables = UINT32_MAX}),
+      : start_(Aligned(bytes)),
+        verifier_(start_, bytes.size(), {.max_tables = UINT32_MAX}),
         unread_(2 * bytes.size()) {}
 
   flatbuffers::Verifier& verifier() { return verifier_; }
@@ -31,7 +30,7 @@ class Buffer {
   const uint8_t* Root() {
     const size_t offset = verifier_.VerifyOffset<flatbuffers::uoffset_t>(0);
     Check(offset != 0);
-    return bytes_.data() + offset;
+    return start_ + offset;
   }
 
   // Many fields can point at one list, which could make a short file take any time to read.
@@ -41,7 +40,15 @@ class Buffer {
   }
 
  private:
-  const std::vector<uint8_t> bytes_;
+  const uint8_t* Aligned(std::string_view bytes) {
+    const auto* start = reinterpret_cast<const uint8_t*>(bytes.data());
+    if (reinterpret_cast<uintptr_t>(start) % alignof(double) == 0) return start;
+    copy_.assign(start, start + bytes.size());
+    return copy_.data();
+  }
+
+  std::vector<uint8_t> copy_;
+  const uint8_t* start_;
   flatbuffers::Verifier verifier_;
   size_t unread_;
 };

@@ -15,6 +15,9 @@ namespace ortboost::trees {
 // Takes the events of either parser.
 class Document::Builder {
  public:
+  // Models have about one number for every four bytes of UBJSON, and fewer in JSON.
+  explicit Builder(size_t bytes) { document_.numbers_.reserve(bytes / 4); }
+
   void Key(std::string_view key) { key_ = Store(key); }
   void Null() { Add(Kind::kNull); }
   void Text(std::string_view text) { Add(Kind::kText).content = Store(text); }
@@ -103,8 +106,8 @@ struct JsonEvents : rapidjson::BaseReaderHandler<> {
     return true;
   }
 
-  Precision precision = Precision::kFloat64;
   Document::Builder builder;
+  Precision precision;
 };
 
 struct UbjsonEvents {
@@ -135,8 +138,9 @@ struct UbjsonEvents {
     return false;
   }
 
-  size_t items_left = 0, fault_position = 0;
   Document::Builder builder;
+  size_t items_left;
+  size_t fault_position = 0;
 };
 
 }  // namespace
@@ -145,8 +149,7 @@ Document Document::FromJson(std::string_view text, Precision precision) {
   using namespace rapidjson;
   std::string copy(text);  // Parsing in place saves copying each number.
   InsituStringStream stream(copy.data());
-  JsonEvents events;
-  events.precision = precision;
+  JsonEvents events{{}, Builder(text.size()), precision};
   constexpr unsigned kFlags = kParseInsituFlag | kParseNumbersAsStringsFlag | kParseNanAndInfFlag;
   const ParseResult result = Reader().Parse<kFlags>(stream, events);
   if (result.IsError()) {
@@ -158,8 +161,7 @@ Document Document::FromJson(std::string_view text, Precision precision) {
 }
 
 Document Document::FromUbjson(std::string_view bytes) {
-  UbjsonEvents events;
-  events.items_left = bytes.size();
+  UbjsonEvents events{Builder(bytes.size()), bytes.size()};
   // `json::sax_parse` would also compile the parser of JSON text.
   constexpr auto kFormat = nlohmann::json::input_format_t::ubjson;
   using Input = nlohmann::detail::iterator_input_adapter<const char*>;

@@ -68,12 +68,13 @@ class HeadBuilder {
     using enum Prediction;
     head_.scores_are_vector = width_ == 1;
     auto& notes = parts_.notes;
-    notes["predict"] = prediction == kLabels || prediction == kLabelsAsColumn ? "labels" : "scores";
-    if (prediction == kSecondScore) notes["predict_part"] = "second_score";
-    if (prediction == kMargins) notes["predict_part"] = "margins";
-    if (prediction == kLabelsAsColumn) notes["labels_are_column"] = "1";
-    notes["probabilities"] = has_labels_ ? "1" : "0";
-    notes["score_dtype"] = precision_ == Precision::kFloat32 ? "float32" : "float64";
+    notes.emplace("predict",
+                  prediction == kLabels || prediction == kLabelsAsColumn ? "labels" : "scores");
+    if (prediction == kSecondScore) notes.emplace("predict_part", "second_score");
+    if (prediction == kMargins) notes.emplace("predict_part", "margins");
+    if (prediction == kLabelsAsColumn) notes.emplace("labels_are_column", "1");
+    notes.emplace("probabilities", has_labels_ ? "1" : "0");
+    notes.emplace("score_dtype", precision_ == Precision::kFloat32 ? "float32" : "float64");
   }
 
  private:

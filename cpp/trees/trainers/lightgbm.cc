@@ -245,82 +245,94 @@ void ReadColumns(const Sections& sections, const ReadOptions& options, ModelPart
   Require(names.size() == count, "it has ", names.size(), " names for ", count, " features");
   parts.columns.inputs.resize(count);
   if (!CategoryPairing(sections, names).Pair(options, parts.columns)) {
-    parts.notes["unpaired_categories"] = "1";
+    parts.notes.emplace("unpaired_categories", "1");
   }
   for (size_t i = 0; i < count; ++i) parts.columns.inputs[i].name = names[i];
 }
 
+bool IsLinear(const Fields& tree) { return tree.Find("is_linear") == "1"; }
+
+// Reads one tree after another, in the form that ForestBuilder::AddTree takes. As in the file, a
+// node is the number of a split, or the complement of the number of a leaf.
 class TreeReader {
  public:
-  TreeReader(size_t columns, ForestBuilder& builder) : columns_(columns), builder_(builder) {}
+  using Node = ForestBuilder::Node;
+
+  TreeReader(size_t columns, bool has_linear_leaves, ForestBuilder& builder)
+      : columns_(columns), has_linear_leaves_(has_linear_leaves), builder_(builder) {}
 
   void Read(const Fields& tree, uint32_t output) {
     const size_t leaves = tree.Count("num_leaves", kMaxNodes);
     Require(leaves > 0, "a tree has no leaves");
-    first_split_ = builder_.next_split();
-    first_leaf_ = builder_.next_leaf();
-    ReadLeaves(tree, leaves, output);
-    if (leaves == 1) return builder_.AddRoot({LeafRef(first_leaf_), 0, 0});
+    output_ = output;
+    tree.ReadNumbers("leaf_value", leaves, values_);
+    tree.ReadNumbers("leaf_count", leaf_counts_);
+    leaf_counts_.resize(leaves, NAN);
+    if (has_linear_leaves_) ReadLinearLeaves(tree, leaves);
+    if (leaves > 1) ReadSplits(tree, leaves - 1);
+    builder_.AddTree(*this, leaves > 1 ? 0 : ~0, leaves - 1);
+  }
 
-    tree.ReadNumbers("split_feature", leaves - 1, features_);
-    tree.ReadNumbers("threshold", leaves - 1, thresholds_);
-    tree.ReadNumbers("decision_type", leaves - 1, decisions_);
-    tree.ReadNumbers("left_child", leaves - 1, lefts_);
-    tree.ReadNumbers("right_child", leaves - 1, rights_);
+  static bool IsLeafAt(int32_t node) { return node < 0; }
+  int32_t LeftOf(int32_t split) const { return ToNode(lefts_[split]); }
+  int32_t RightOf(int32_t split) const { return ToNode(rights_[split]); }
+
+  Node AddLeaf(int32_t node) {
+    const uint32_t leaf = ~node;
+    if (has_linear_leaves_) {
+      Require(terms_[leaf].size() <= unread_terms_, "a tree has a leaf with two parents");
+      unread_terms_ -= terms_[leaf].size();
+      builder_.forest().linear.terms.Append(terms_[leaf]);
+      builder_.forest().linear.fallbacks.push_back(values_[leaf]);
+    }
+    const double& weight = has_linear_leaves_ ? constants_[leaf] : values_[leaf];
+    return builder_.AddLeaf(leaf, leaf_counts_[leaf], output_, {&weight, 1});
+  }
+
+  Node AddSplit(int32_t split, const Node& left, const Node& right) {
+    return builder_.AddSplit(TestOf(split), split_counts_[split], left, right);
+  }
+
+ private:
+  void ReadSplits(const Fields& tree, size_t splits) {
+    tree.ReadNumbers("split_feature", splits, features_);
+    tree.ReadNumbers("threshold", splits, thresholds_);
+    tree.ReadNumbers("decision_type", splits, decisions_);
+    tree.ReadNumbers("left_child", splits, lefts_);
+    tree.ReadNumbers("right_child", splits, rights_);
     tree.ReadNumbers("cat_boundaries", set_bounds_);
     tree.ReadNumbers("cat_threshold", set_words_);
     unread_words_ = set_words_.size();
     tree.ReadNumbers("internal_count", split_counts_);
-    tree.ReadNumbers("leaf_count", leaf_counts_);
-    split_counts_.resize(leaves - 1, NAN);
-    leaf_counts_.resize(leaves, NAN);
-    for (size_t i = 0; i + 1 < leaves; ++i) {
-      builder_.AddSplit(TestOf(i), split_counts_[i], Child(lefts_[i]), Child(rights_[i]));
-    }
-    builder_.AddRoot(Child(0));
+    split_counts_.resize(splits, NAN);
   }
 
- private:
-  void ReadLeaves(const Fields& tree, size_t leaves, uint32_t output) {
-    tree.ReadNumbers("leaf_value", leaves, values_);
-    LinearLeaves& linear = builder_.forest().linear;
-    if (tree.Find("is_linear") == "1") {
-      linear.fallbacks.resize(first_leaf_);
-      linear.fallbacks.insert(linear.fallbacks.end(), values_.begin(), values_.end());
-      while (linear.terms.size() < first_leaf_) linear.terms.Close();
-      ReadTerms(tree, leaves, linear.terms);
-      tree.ReadNumbers("leaf_const", leaves, values_);
-    } else if (!linear.empty()) {
-      linear.fallbacks.resize(first_leaf_ + leaves);
-      while (linear.terms.size() < linear.fallbacks.size()) linear.terms.Close();
+  // Training can go on with or without linear leaves, so a model may have both kinds of tree.
+  void ReadLinearLeaves(const Fields& tree, size_t leaves) {
+    std::vector<double> counts(leaves), features, coefficients;
+    constants_ = values_;
+    if (IsLinear(tree)) {
+      tree.ReadNumbers("leaf_const", leaves, constants_);
+      tree.ReadNumbers("num_features", leaves, counts);
+      tree.ReadNumbers("leaf_features", features);
+      tree.ReadNumbers("leaf_coeff", features.size(), coefficients);
     }
-    for (const double& value : values_) builder_.AddLeaf(output, {&value, 1});
-  }
-
-  void ReadTerms(const Fields& tree, size_t leaves, Lists<LinearLeaves::Term>& terms) const {
-    std::vector<double> counts, features, coefficients;
-    tree.ReadNumbers("num_features", leaves, counts);
-    tree.ReadNumbers("leaf_features", features);
-    tree.ReadNumbers("leaf_coeff", features.size(), coefficients);
-    size_t term = 0;
+    terms_ = {};
     for (const double count : counts) {
-      const size_t end = term + ToIndex(count, features.size() - term + 1, "a count of terms");
-      for (; term < end; ++term) {
-        terms.items.push_back(
-            {ToIndex(features[term], columns_, "a leaf's feature"), coefficients[term]});
+      const size_t first = terms_.items.size();
+      const size_t end = first + ToIndex(count, features.size() - first + 1, "a count of terms");
+      for (size_t i = first; i < end; ++i) {
+        terms_.items.push_back(
+            {ToIndex(features[i], columns_, "a leaf's feature"), coefficients[i]});
       }
-      terms.Close();
+      terms_.Close();
     }
+    unread_terms_ = terms_.items.size();
   }
 
-  // A negative child is the complement of a leaf's number.
-  ForestBuilder::Node Child(double child) const {
-    if (child >= 0) {
-      const uint32_t split = ToIndex(child, split_counts_.size(), "a node's child");
-      return {first_split_ + NodeRef(split), split_counts_[split], 0};
-    }
-    const uint32_t leaf = ToIndex(-child - 1, leaf_counts_.size(), "a node's leaf");
-    return {LeafRef(first_leaf_ + leaf), leaf_counts_[leaf], leaf};
+  int32_t ToNode(double child) const {
+    if (child >= 0) return int32_t(ToIndex(child, lefts_.size(), "a node's child"));
+    return ~int32_t(ToIndex(-child - 1, values_.size(), "a node's leaf"));
   }
 
   ForestBuilder::Test TestOf(size_t split) {
@@ -368,14 +380,18 @@ class TreeReader {
   }
 
   const size_t columns_;
+  const bool has_linear_leaves_;
   ForestBuilder& builder_;
   Routing<double> routing_;
 
   // Those of the tree that is being read.
-  NodeRef first_split_ = 0;
-  size_t first_leaf_ = 0, unread_words_ = 0;
-  std::vector<double> features_, thresholds_, decisions_, lefts_, rights_, set_bounds_, set_words_;
-  std::vector<double> values_, split_counts_, leaf_counts_;
+  uint32_t output_ = 0;
+  std::vector<double> features_, thresholds_, decisions_, lefts_, rights_, split_counts_;
+  std::vector<double> set_bounds_, set_words_;
+  std::vector<double> values_, leaf_counts_, constants_;
+  Lists<LinearLeaves::Term> terms_;
+  // Each is used once. A damaged file could otherwise grow with the square of its size.
+  size_t unread_words_ = 0, unread_terms_ = 0;
 };
 
 Forest ReadForest(const Sections& sections, size_t columns, uint32_t outputs) {
@@ -385,7 +401,7 @@ Forest ReadForest(const Sections& sections, size_t columns, uint32_t outputs) {
     leaves += std::min<size_t>(tree.Count("num_leaves", kMaxNodes), tree["leaf_value"].size());
   }
   builder.Reserve(leaves, leaves, leaves);
-  TreeReader reader(columns, builder);
+  TreeReader reader(columns, std::ranges::any_of(sections.trees, IsLinear), builder);
   for (size_t i = 0; i < sections.trees.size(); ++i) reader.Read(sections.trees[i], i % outputs);
   if (builder.forest().linear.terms.items.empty()) builder.forest().linear = {};
   return builder.Finish(columns);

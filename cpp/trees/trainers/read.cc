@@ -141,9 +141,9 @@ ModelParts ReadParts(Format format, std::string_view content, const ReadOptions&
 
 // Data without names gets them from its positions: "Column_0" in LightGBM, and "0" elsewhere.
 void DropMadeUpNames(std::vector<InputColumn>& columns) {
-  const std::string prefix = columns[0].name == "Column_0" ? "Column_" : "";
+  const std::string_view prefix = columns[0].name == "Column_0" ? "Column_" : "";
   for (size_t i = 0; i < columns.size(); ++i) {
-    if (!columns[i].name.empty() && columns[i].name != prefix + std::to_string(i)) return;
+    if (!columns[i].name.empty() && columns[i].name != Concatenate(prefix, i)) return;
   }
   for (InputColumn& column : columns) column.name.clear();
 }

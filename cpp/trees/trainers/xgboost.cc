@@ -197,20 +197,26 @@ Columns ReadColumns(const Value& learner, const Value& model, const Settings& se
   return columns;
 }
 
-class TreeReader {
+// One tree, in the form that ForestBuilder::AddTree takes. Pruned nodes remain in its arrays.
+class Tree {
  public:
-  TreeReader(const Value& tree, const Settings& settings, ForestBuilder& builder)
+  using Node = ForestBuilder::Node;
+
+  // `output` is the tree's, unless its leaves are vectors. dart gives each tree a `weight`.
+  Tree(const Value& tree, uint32_t output, float weight, const Settings& settings,
+       ForestBuilder& builder)
       : settings_(settings),
         builder_(builder),
         tree_(tree),
+        output_(output),
+        weight_(weight),
         lefts_(tree["left_children"].Numbers()),
         rights_(PerNode("right_children")),
         features_(PerNode("split_indices")),
         conditions_(PerNode("split_conditions")),
         default_lefts_(PerNode("default_left")),
         types_(PerNode("split_type")),
-        covers_(tree.NumbersOf("sum_hessian")),
-        leaf_width_(std::max(CountOf(tree["tree_param"], "size_leaf_vector", kMaxOutputs), 1U)) {
+        covers_(tree.NumbersOf("sum_hessian")) {
     RefuseUnknownFields(tree,
                         {"base_weights", "categories", "categories_nodes", "categories_segments",
                          "categories_sizes", "default_left", "id", "leaf_weights", "left_children",
@@ -218,17 +224,25 @@ class TreeReader {
                          "split_indices", "split_type", "sum_hessian", "tree_param"},
                         settings.version);
     Require(!lefts_.empty(), "a tree has no nodes");
+    FindLeafValues();
     FindSets();
   }
 
-  // `output` is the tree's, unless its leaves are vectors. dart gives each tree a `weight`.
-  void Read(uint32_t output, float weight) {
-    AddLeaves(output, weight);
-    for (size_t i = 0; i < lefts_.size(); ++i) {
-      if (IsLeafNode(i)) continue;
-      builder_.AddSplit(TestOf(i), nodes_[i].cover, Child(lefts_[i]), Child(rights_[i]));
+  size_t most_splits() const { return std::min(lefts_.size() / 2, leaf_rows_); }
+  bool IsLeafAt(int32_t node) const { return lefts_[node] == -1; }
+  int32_t LeftOf(int32_t node) const { return ToNode(lefts_[node]); }
+  int32_t RightOf(int32_t node) const { return ToNode(rights_[node]); }
+
+  Node AddLeaf(int32_t node) {
+    const size_t row = ToIndex(leaves_have_own_rows_ ? rights_[node] : node, leaf_rows_, "a leaf");
+    for (size_t k = 0; k < weights_.size(); ++k) {
+      weights_[k] = float(leaf_values_[row * weights_.size() + k]) * weight_;
     }
-    builder_.AddRoot(nodes_[0]);
+    return builder_.AddLeaf(node, CoverOf(node), output_, weights_);
+  }
+
+  Node AddSplit(int32_t node, const Node& left, const Node& right) {
+    return builder_.AddSplit(TestOf(node), CoverOf(node), left, right);
   }
 
  private:
@@ -239,9 +253,25 @@ class TreeReader {
     return numbers;
   }
 
-  bool IsLeafNode(size_t node) const { return lefts_[node] == -1; }
-  const ForestBuilder::Node& Child(double index) const {
-    return nodes_[ToIndex(index, nodes_.size(), "a node's child")];
+  int32_t ToNode(double child) const {
+    return int32_t(ToIndex(child, lefts_.size(), "a node's child"));
+  }
+  double CoverOf(size_t node) const { return node < covers_.size() ? covers_[node] : NAN; }
+
+  // A vector leaf is its node's row of `base_weights`. From 3.2 on, it is the row of `leaf_weights`
+  // that stands in place of its right child.
+  void FindLeafValues() {
+    const size_t width =
+        std::max(CountOf(tree_["tree_param"], "size_leaf_vector", kMaxOutputs), 1U);
+    Require(output_ + width <= settings_.outputs, "a tree has more outputs than the model");
+    leaves_have_own_rows_ = width > 1 && tree_.Find("leaf_weights");
+    leaf_values_ = conditions_;
+    if (width > 1) {
+      leaf_values_ = tree_[leaves_have_own_rows_ ? "leaf_weights" : "base_weights"].Numbers();
+    }
+    leaf_rows_ = leaf_values_.size() / width;
+    Require(leaf_rows_ > 0, "a tree lacks values for its leaves");
+    weights_.resize(width);
   }
 
   void FindSets() {
@@ -251,39 +281,12 @@ class TreeReader {
     const std::span members = tree_.NumbersOf("categories");
     Require(starts.size() == nodes.size() && sizes.size() == nodes.size(),
             "a tree's sets of categories do not fit its nodes");
+    unread_members_ = members.size();
     sets_.resize(nodes.empty() ? 0 : lefts_.size());
-    for (size_t i = 0, end = 0; i < nodes.size(); ++i) {
+    for (size_t i = 0; i < nodes.size(); ++i) {
       const size_t start = ToIndex(starts[i], members.size() + 1, "the start of a set");
-      Require(start >= end, "a tree's sets of categories overlap");
-      end = start + ToIndex(sizes[i], members.size() - start + 1, "the size of a set");
-      sets_[ToIndex(nodes[i], sets_.size(), "a set's node")] = members.subspan(start, end - start);
-    }
-  }
-
-  // Also fills in `nodes_`, with the references that the splits will get.
-  void AddLeaves(uint32_t output, float weight) {
-    // Vector leaves have rows in `base_weights` by their node, or from 3.2 on in `leaf_weights`.
-    const std::optional<Value> leaf_weights = tree_.Find("leaf_weights");
-    std::span<const double> values = conditions_;
-    if (leaf_width_ > 1) values = (leaf_weights ? *leaf_weights : tree_["base_weights"]).Numbers();
-    const size_t rows = values.size() / leaf_width_;
-    Require(size_t(std::ranges::count(lefts_, -1)) <= rows, "a tree lacks values for its leaves");
-    Require(output + leaf_width_ <= settings_.outputs, "a tree has more outputs than the model");
-
-    std::vector<double> weights(leaf_width_);
-    NodeRef next_split = builder_.next_split();
-    nodes_.reserve(lefts_.size());
-    for (uint32_t i = 0; i < lefts_.size(); ++i) {
-      const double cover = covers_.size() == lefts_.size() ? covers_[i] : NAN;
-      if (!IsLeafNode(i)) {
-        nodes_.push_back({next_split++, cover, 0});
-        continue;
-      }
-      const size_t row = ToIndex(leaf_width_ > 1 && leaf_weights ? rights_[i] : i, rows, "a leaf");
-      for (size_t k = 0; k < leaf_width_; ++k) {
-        weights[k] = float(values[row * leaf_width_ + k]) * weight;
-      }
-      nodes_.push_back({builder_.AddLeaf(output, weights), cover, i});
+      const size_t size = ToIndex(sizes[i], members.size() - start + 1, "the size of a set");
+      sets_[ToIndex(nodes[i], sets_.size(), "a set's node")] = members.subspan(start, size);
     }
   }
 
@@ -300,6 +303,8 @@ class TreeReader {
       routing_.Send(std::isnan(threshold) ? -INFINITY : threshold, INFINITY, Side::kRight);
     } else {
       Require(types_[node] == 1 && !sets_.empty(), "a split has an unknown type, or lacks its set");
+      Require(sets_[node].size() <= unread_members_, "a tree's sets of categories overlap");
+      unread_members_ -= sets_[node].size();
       RouteSet(sets_[node], missing_side);
     }
     if (!std::isnan(missing)) routing_.Send(missing, missing, missing_side);
@@ -327,11 +332,18 @@ class TreeReader {
   const Settings& settings_;
   ForestBuilder& builder_;
   const Value tree_;
+  const uint32_t output_;
+  const float weight_;
   const std::span<const double> lefts_, rights_, features_, conditions_, default_lefts_, types_,
       covers_;
-  const uint32_t leaf_width_;
+
+  std::span<const double> leaf_values_;
+  size_t leaf_rows_ = 0;
+  bool leaves_have_own_rows_ = false;
+  std::vector<double> weights_;  // Of one leaf.
+
   std::vector<std::span<const double>> sets_;  // By node, if the tree has any.
-  std::vector<ForestBuilder::Node> nodes_;
+  size_t unread_members_ = 0;
   Routing<float> routing_;
 };
 
@@ -365,9 +377,9 @@ Forest ReadForest(const Value& learner, const Value& model, const Settings& sett
   for (size_t i = 0; i < used; ++i) splits += trees[i]["left_children"].Numbers().size() / 2;
   builder.Reserve(splits, splits + used, splits + used);
   for (size_t i = 0; i < used; ++i) {
-    TreeReader(trees[i], settings, builder)
-        .Read(ToIndex(outputs[i], settings.outputs, "a tree's output"),
-              weights.empty() ? 1 : float(weights[i]));
+    Tree tree(trees[i], ToIndex(outputs[i], settings.outputs, "a tree's output"),
+              weights.empty() ? 1 : float(weights[i]), settings, builder);
+    builder.AddTree(tree, 0, tree.most_splits());
   }
   builder.forest().start_values = ReadBaseMargins(learner, settings);
   return builder.Finish(settings.columns);
