@@ -3,6 +3,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "python/arrays.h"
 #include "python/trees.h"
 #include "trees/model/merge.h"
@@ -27,6 +29,52 @@ std::vector<int64_t> Labels(const Model& model) {
     if (GivesLabel(step.operation)) return step.integers;
   }
   return {};
+}
+
+// The classes that each column of labels is chosen from: for each, its label as the predictor
+// writes it, and the value that users see.
+std::vector<nb::dict> Classes(const Model& model) {
+  const trees::Head& head = model.head();
+  const auto value_of = [&](int64_t label) -> nb::object {
+    if (head.label_type == trees::LabelType::kInteger) return nb::int_(label);
+    if (head.label_type == trees::LabelType::kBoolean) return nb::bool_(label != 0);
+    const nb::object name = nb::cast(head.class_names[label]);
+    return head.label_type == trees::LabelType::kText ? name : nb::float_(name);
+  };
+  std::vector<nb::dict> columns;
+  for (const trees::Step& step : head.steps) {
+    if (!GivesLabel(step.operation)) continue;
+    nb::dict& classes = columns.emplace_back();
+    for (const int64_t label : step.integers) classes[nb::int_(label)] = value_of(label);
+  }
+  return columns;
+}
+
+// Empty unless the columns have names.
+std::vector<std::string> ColumnNames(const Model& model) {
+  const std::vector<trees::InputColumn>& columns = model.columns().inputs;
+  if (std::ranges::all_of(columns, &std::string::empty, &trees::InputColumn::name)) return {};
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const trees::InputColumn& column : columns) names.push_back(column.name);
+  return names;
+}
+
+// "text", "number" or "hashed" for each column of categories, by its position.
+std::map<size_t, const char*> CategoryKinds(const Model& model) {
+  static constexpr const char* kNames[] = {nullptr, "text", "number", "hashed"};
+  const std::vector<trees::InputColumn>& columns = model.columns().inputs;
+  std::map<size_t, const char*> kinds;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (const char* name = kNames[size_t(columns[i].kind)]) kinds[i] = name;
+  }
+  return kinds;
+}
+
+// In the order of their codes. A hashed column does not know its categories, and gives none.
+nb::object Categories(const Model& model, size_t index) {
+  const trees::InputColumn& column = model.columns().inputs.at(index);
+  return column.texts.empty() ? nb::cast(column.numbers) : nb::cast(column.texts);
 }
 
 // Each number that a feature is compared with, and that feature.
@@ -77,6 +125,11 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("splits", Count<&trees::Forest::splits>)
       .def_prop_ro("distinct_leaves", Count<&trees::Forest::leaves>)
       .def_prop_ro("column_count", &Model::column_count)
+      .def_prop_ro("column_names", ColumnNames)
+      .def_prop_ro("category_kinds", CategoryKinds)
+      .def("categories", Categories)
+      .def_prop_ro("classes", Classes)
+      .def_prop_ro("keeps_float64_input", &Model::KeepsFloat64Input)
       .def_prop_ro("margin_columns", [](const Model& model) { return model.widths().margins; })
       .def_prop_ro("score_columns", [](const Model& model) { return model.widths().scores; })
       .def_prop_ro("label_columns", [](const Model& model) { return model.widths().labels; })

@@ -31,6 +31,7 @@ NB_MODULE(_native, module) {
   ortboost::python::BindModel(module);
   ortboost::python::BindOnnxTrees(module);
   ortboost::python::BindTrainers(module);
+  ortboost::python::BindTables(module);
   ortboost::python::BindPredictor(module);
   ortboost::python::BindCuda(module);
 }

@@ -11,6 +11,9 @@ void BindOnnxTrees(nanobind::module_& module);
 // Reading the files of XGBoost, LightGBM and CatBoost.
 void BindTrainers(nanobind::module_& module);
 // Running models on arrays.
+// Tables, from the columns of NumPy, pandas and Arrow.
+void BindTables(nanobind::module_& module);
+// Running models on matrices, tables and sparse matrices.
 void BindPredictor(nanobind::module_& module);
 
 }  // namespace ortboost::python

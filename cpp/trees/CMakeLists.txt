@@ -18,8 +18,11 @@ target_sources(ortboost_kernels PRIVATE
   onnx/verdict.cc
   onnx/write.cc
 
+  encode/arrow.cc
+  encode/chunked_table.cc
   encode/column_coder.cc
   encode/encoder.cc
+  encode/used_columns.cc
 
   kernels/common/leaf_table.cc
   kernels/common/tile.cc
@@ -36,6 +39,7 @@ target_sources(ortboost_kernels PRIVATE
   predict/packed_predictor.cc
   predict/predictor.cc
   predict/schedule.cc
+  predict/sparse_predictor.cc
 
   ops/cuda_operators.cc
   ops/extended_operators.cc

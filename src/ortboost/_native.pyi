@@ -1,5 +1,5 @@
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,10 @@ class Model:
     splits: int
     distinct_leaves: int
     column_count: int
+    column_names: list[str]
+    category_kinds: dict[int, Literal["text", "number", "hashed"]]
+    classes: list[dict[int, Any]]
+    keeps_float64_input: bool
     margin_columns: int
     score_columns: int
     label_columns: int
@@ -53,6 +57,7 @@ class Model:
     needs_float64_input: bool
     has_gpu_kernel: bool
     notes: dict[str, str]
+    def categories(self, column: int, /) -> list[str] | list[float]: ...
     def thresholds(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
     def leaf_by_leaf(self) -> Model: ...
     def encode(self) -> bytes: ...
@@ -102,13 +107,50 @@ class OnnxForm:
     def regressor_attributes(self) -> dict[str, Any]: ...
     def ensemble_attributes(self) -> dict[str, Any]: ...
 
+class Column:
+    @staticmethod
+    def of(values: NDArray[Any] | list[Any], /) -> Column: ...
+    @staticmethod
+    def masked(values: NDArray[Any], is_missing: NDArray[np.bool_], /) -> Column: ...
+    @staticmethod
+    def coded(codes: NDArray[Any], categories: Column, /) -> Column: ...
+
+def read_arrow(source: object, may_be_table: bool = True) -> tuple[list[str], list[Column]]: ...
+
+class Table:
+    width: int
+    def __init__(self, columns: list[Any], /) -> None: ...
+    @staticmethod
+    def of_row(values: tuple[Any, ...], /) -> Table | None: ...
+    def __len__(self) -> int: ...
+    def copy_numbers(self, matrix: NDArray[np.float64], /) -> None: ...
+    def category_columns(self, counts_text: bool = False) -> list[int]: ...
+    def joins_to_float32(self, is_counted: bytes, /) -> bool: ...
+
+class SparseMatrix:
+    def __init__(
+        self, starts: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], absent: float, /
+    ) -> None: ...
+    def __len__(self) -> int: ...
+
+class SparsePredictor:
+    def __init__(self, model: Model, input_type: int, threads: int = 1) -> None: ...
+    def run(
+        self,
+        x: SparseMatrix,
+        scores: NDArray[Any] | None,
+        labels: NDArray[np.int64] | None,
+        wants_margins: bool = False,
+        offsets: NDArray[np.float64] | None = None,
+    ) -> None: ...
+
 class Predictor:
     def __init__(
         self, model: Model, input_type: int, method: Method = ..., threads: int = 1
     ) -> None: ...
     def run(
         self,
-        x: NDArray[Any],
+        x: NDArray[Any] | Table,
         scores: NDArray[Any] | None,
         labels: NDArray[np.int64] | None,
         wants_margins: bool = False,

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "simd/scratch.h"
 #include "trees/encode/cells.h"
+#include "trees/encode/used_columns.h"
 
 namespace ortboost::trees {
 namespace {
@@ -14,32 +15,15 @@ namespace {
 // Rows that are worked on at once where each needs a temporary number on the stack.
 constexpr size_t kChunkRows = 128;
 
-CellType TypeOfValues(const ColumnView& cells) {
-  return cells.dictionary ? cells.dictionary->type : cells.type;
-}
-
-std::vector<uint32_t> FindUsedColumns(const Model& model) {
-  std::vector<bool> is_used(model.column_count());
-  const auto use = [&](uint32_t feature) {
-    if (feature < is_used.size()) is_used[feature] = true;
-  };
-  for (const Forest& forest : model.forests()) {
-    for (const Split& split : forest.splits) use(split.feature);
-    for (const auto& term : forest.linear.terms.items) use(term.feature);
-  }
-  for (const Counter& counter : model.columns().counters) {
-    std::ranges::for_each(counter.categories, use);
-    std::ranges::for_each(counter.number_tests, use, &Counter::NumberTest::column);
-    std::ranges::for_each(counter.hash_tests, use, &Counter::HashTest::column);
-  }
-  std::vector<uint32_t> used;
+std::vector<uint32_t> FindColumnsToRead(const Model& model) {
+  std::vector<uint32_t> columns = FindUsedColumns(model);
   const std::vector<InputColumn>& inputs = model.columns().inputs;
-  for (uint32_t i = 0; i < is_used.size(); ++i) {
-    const bool has_rule = i < inputs.size() &&
-                          (inputs[i].refuses_missing || inputs[i].on_unknown == OnUnknown::kFail);
-    if (is_used[i] || has_rule) used.push_back(i);
+  for (uint32_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].refuses_missing) columns.push_back(i);
   }
-  return used;
+  std::ranges::sort(columns);
+  columns.erase(std::unique(columns.begin(), columns.end()), columns.end());
+  return columns;
 }
 
 // Column c of a block starts at c * stride, among both the features and the hashes.
@@ -89,14 +73,9 @@ std::string DescribeCell(const ColumnView& cells, size_t row) {
 }  // namespace
 
 DType CommonType(const Columns& columns, const Table& table) {
-  using enum CellType;
   for (size_t i = 0; i < table.columns.size(); ++i) {
     if (i < columns.inputs.size() && columns.inputs[i].kind != ColumnKind::kNumber) continue;
-    const CellType type = TypeOfValues(table.columns[i]);
-    if (type == kFloat64 || type == kInt32 || type == kInt64 || type == kUint32 ||
-        type == kUint64) {
-      return DType::kFloat64;
-    }
+    if (NeedsFloat64(ValuesOf(table.columns[i]).type)) return DType::kFloat64;
   }
   return DType::kFloat32;
 }
@@ -120,7 +99,7 @@ Encoder::Encoder(const Model& model, DType feature_type)
       feature_type_(feature_type),
       column_count_(model.column_count()),
       feature_count_(std::max(model.column_count(), model.columns().CountFeatures())) {
-  for (const uint32_t column : FindUsedColumns(model)) {
+  for (const uint32_t column : FindColumnsToRead(model)) {
     const InputColumn& rules = RulesOf(column);
     used_.push_back({column, rules, ColumnCoder(rules)});
     has_hashes_ |= rules.kind == ColumnKind::kHashedCategory;
@@ -139,12 +118,7 @@ Encoder::Run::Run(const Encoder& encoder, const Table& table) : encoder_(encoder
   for (size_t place = 0; place < encoder.used_.size(); ++place) {
     const auto& [column, rules, coder] = encoder.used_[place];
     const ColumnView& cells = table.columns[column];
-    const bool takes_text = !HoldsCodes(column) && (rules.kind == ColumnKind::kTextCategory ||
-                                                    rules.kind == ColumnKind::kHashedCategory);
-    if (IsText(TypeOfValues(cells)) && !takes_text) {
-      Fail(DescribeColumn(encoder.columns_, column),
-           " holds text, but the model takes numbers there");
-    }
+    RequireSuitableType(column);
     // A small request may come with the whole dictionary of a large table.
     if (!cells.dictionary || cells.dictionary_rows > table.rows) continue;
     dictionaries_.resize(encoder.used_.size());
@@ -154,6 +128,22 @@ Encoder::Run::Run(const Encoder& encoder, const Table& table) : encoder_(encoder
     coder.Code(*cells.dictionary, 0, cells.dictionary_rows, coded.features.data(),
                coded.hashes.data());
   }
+}
+
+void Encoder::Run::RequireSuitableType(size_t column) const {
+  const ColumnView values = ValuesOf(table_.columns[column]);
+  const auto fail = [&](const auto&... fault) {
+    Fail(DescribeColumn(encoder_.columns_, column), " holds ", fault...);
+  };
+  if (values.type == CellType::kUnreadable) {
+    fail(static_cast<const char*>(values.data), ", which the model cannot take");
+  }
+  const ColumnKind kind = encoder_.RulesOf(column).kind;
+  if (!IsText(values.type) || kind == ColumnKind::kHashedCategory) return;
+  if (kind != ColumnKind::kTextCategory || HoldsCodes(column)) {
+    fail("text, but the model takes numbers there");
+  }
+  if (values.has_spelt_integers) fail("both text and numbers, but the model's categories are text");
 }
 
 bool Encoder::Run::HoldsCodes(size_t column) const {
@@ -250,13 +240,13 @@ void Encoder::Run::LookUpDictionary(size_t place, size_t first, size_t rows, Rea
 }
 
 void Encoder::Run::FailOnCell(size_t column, size_t row, bool is_missing) const {
-  const std::string place = Concatenate("row ", WithSeparators(row + 1), " of ",
+  const std::string place = Concatenate("row ", WithSeparators(table_.first_row + row + 1), " of ",
                                         DescribeColumn(encoder_.columns_, column));
   if (is_missing) Fail(place, " is missing, and the model takes no missing values there");
   const ColumnView& cells = table_.columns[column];
   const ColumnKind kind = encoder_.RulesOf(column).kind;
   const char* fault = ", which is none of the model's categories";
-  if (!IsText(TypeOfValues(cells))) {
+  if (!IsText(ValuesOf(cells).type)) {
     if (kind == ColumnKind::kTextCategory) fault = ", but the model's categories are text";
     if (kind == ColumnKind::kHashedCategory) fault = ", but a category is text or a whole number";
   }

@@ -49,6 +49,7 @@ class Encoder {
     void LookUpDictionary(size_t place, size_t first, size_t rows, Real* features,
                           int32_t* hashes) const;
     [[noreturn]] void FailOnCell(size_t column, size_t row, bool is_missing) const;
+    void RequireSuitableType(size_t column) const;
     bool HoldsCodes(size_t column) const;
 
     const Encoder& encoder_;

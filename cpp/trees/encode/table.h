@@ -21,6 +21,9 @@ enum class CellType : uint8_t {
   kUint64,
   kBit,      // Arrow's booleans.
   kMissing,  // Every cell is missing, and there is no data.
+  // Such as dates. It is an error only if the model uses the column. `data` is a C string that says
+  // what the cells are.
+  kUnreadable,
 
   // UTF-8. In these two, `data` has an offset into buffers[0] for each cell, and one for the end.
   kText32,
@@ -30,6 +33,12 @@ enum class CellType : uint8_t {
 };
 
 constexpr bool IsText(CellType type) { return type >= CellType::kText32; }
+
+// Whether float32 cannot hold every number of this type.
+constexpr bool NeedsFloat64(CellType type) {
+  using enum CellType;
+  return type == kFloat64 || type == kInt32 || type == kInt64 || type == kUint32 || type == kUint64;
+}
 
 struct ColumnView {
   CellType type = CellType::kMissing;
@@ -43,12 +52,20 @@ struct ColumnView {
   // If it is not null, the cells are integers that index its rows. A negative one is missing.
   const ColumnView* dictionary = nullptr;
   size_t dictionary_rows = 0;
+  // Some texts were integers. Only a hashed column takes 7 and "7" for the same category.
+  bool has_spelt_integers = false;
 };
+
+// The view that holds a column's values, and not indices to them.
+constexpr ColumnView ValuesOf(const ColumnView& column) {
+  return column.dictionary ? *column.dictionary : column;
+}
 
 struct Table {
   std::span<const ColumnView> columns;  // In the order of the model's.
   size_t rows;
   bool is_bare_matrix = false;  // See InputColumn::matrix_holds_codes.
+  size_t first_row = 0;         // What errors call row 0, if this is a part of a larger table.
 };
 
 }  // namespace ortboost::trees

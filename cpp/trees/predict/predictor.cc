@@ -67,16 +67,9 @@ void Predictor::RunInBlocks(size_t rows, size_t max_block_rows, FeaturesOf featu
   size_t block_rows = max_block_rows;
   while (block_rows > kSweepRows && rows < 8 * block_rows) block_rows /= 2;
 
-  const size_t score_bytes =
-      (request.wants_margins ? widths_.margins : widths_.scores) * SizeOf(outputs.score_type);
   ParallelBlocks(executor, rows, block_rows, [&](size_t first, size_t end) {
-    const auto advance = [first](auto* start, size_t per_row) {
-      return start ? start + first * per_row : nullptr;
-    };
-    blocks_->Predict(features_of(first, end - first),
-                     {advance(static_cast<std::byte*>(outputs.scores), score_bytes),
-                      outputs.score_type, advance(outputs.labels, widths_.labels)},
-                     {request.wants_margins, advance(request.offsets, widths_.margins)});
+    const auto [block_outputs, block_request] = FromRow(first, outputs, request, widths_);
+    blocks_->Predict(features_of(first, end - first), block_outputs, block_request);
   });
 }
 

@@ -1,87 +1,117 @@
 """A tree model called directly, with no ONNX Runtime in between."""
 
-from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortboost import _passes
+from ortboost import _native
 from ortboost._errors import OrtboostError
-from ortboost._forest.gpu_arrays import as_gpu_array
-from ortboost._forest.graph_plan import GraphPlan, Output
-from ortboost._forest.native_node import Array
-from ortboost._onnx.model_files import ModelSource, load_model
+from ortboost._forest.native_model import Array
+from ortboost._forest.trained import TrainedModel, decode_model
+
+if TYPE_CHECKING:
+    from ortboost._forest.exported import ExportedModel
 
 
 class Forest:
-    """A tree model for NumPy arrays, with the lowest latency that ortboost offers.
+    """A trained model as a predictor, with the lowest latency that ortboost offers.
 
-    Calls release the GIL and may overlap. An array of the model's input type is read in place,
-    whatever its strides, and other numbers are converted to that type first. Nodes before or after
-    the trees run on ONNX Runtime. It can be pickled, and its pickles open in every later release.
+    Its methods take `x` in any of these forms, and read it in place where they can:
 
-    A CuPy or PyTorch array on a GPU is predicted there, and gives an array of the same kind.
+    - A matrix, or a vector for one row. A CuPy or PyTorch array on a GPU gives one of its kind.
+    - A pandas, polars or Arrow table, or a dict of columns. If the model has names, they find its
+      columns, and other columns are ignored.
+    - One request, as a dict of values.
+    - A SciPy sparse matrix, whose absent entries mean what they do to the trainer.
+
+    `base_margin` is an offset for each row and margin, such as the logarithm of an exposure. As in
+    the trainers, it replaces XGBoost's base score, and is added to any other model's margins.
+
+    Calls release the GIL and may overlap. It can be pickled, and its pickles open in every later
+    release. In an ONNX export, the nodes before or after the trees run on ONNX Runtime.
 
     Args:
         model: A path, the bytes of a file, or a `ModelProto`, rewritten or not.
         threads: The most threads that one call uses.
+
+    Attributes:
+        classes_: A classifier's labels, in the order of the columns of `predict_proba`.
+        feature_names_in_: The names of the model's columns, if it has any.
+        n_features_in_: The number of its columns.
     """
 
     __module__ = "ortboost"  # Pickles then name no private module.
 
-    def __init__(self, model: ModelSource, *, threads: int = 1) -> None:
+    def __init__(self, model: Any, *, threads: int = 1) -> None:
         if threads < 1:
             raise OrtboostError(f"threads must be at least 1, not {threads}")
-        rewritten = load_model(model)
-        _passes.apply(rewritten, _passes.Options(drop_zipmap=True))
-        # Protobuf frees the replaced nodes only with their model, so a copy is kept.
-        self._model, self._threads = load_model(rewritten), threads
-        plan = GraphPlan(self._model, threads)
-        self._dtype, self._columns = plan.input_dtype, plan.input_columns
-        self._outputs = [plan.function_of(output.name) for output in self._model.graph.output[:2]]
+        self._threads = threads
+        self._model: TrainedModel | ExportedModel
+        if isinstance(model, _native.Model):
+            dtype = model.notes.get("default_dtype", "float64")
+            self._model = TrainedModel({dtype: model}, threads)
+        else:
+            self._model = _open_onnx(model, threads)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), threads=self._threads), (self._model.SerializeToString(),)
+    def predict(self, x: Any, *, base_margin: ArrayLike | None = None) -> Any:
+        """Return what the trainer's `predict` does, or an ONNX export's first output."""
+        return self._model.predict(x, base_margin)
 
-    def predict(self, x: ArrayLike) -> Array:
-        """Return the model's first output: labels `[rows]`, or values `[rows, targets]`.
+    def predict_proba(self, x: Any, *, base_margin: ArrayLike | None = None) -> Any:
+        """Return a classifier's probabilities `[rows, classes]`, or an export's second output.
 
-        `x` is a matrix, or a vector for one row.
+        As in scikit-learn, a classifier with several outputs gives a list of these.
         """
-        return self._run(self._outputs[0], x)
+        return self._model.predict_proba(x, base_margin)
 
-    def predict_proba(self, x: ArrayLike) -> Array:
-        """Return a classifier's second output: its scores `[rows, classes]`.
+    def predict_margin(self, x: Any, *, base_margin: ArrayLike | None = None) -> Any:
+        """Return the `decision_function`, or else the raw score, or else the prediction.
 
-        As in scikit-learn, a `MultiOutputClassifier` gives a list of these.
+        It is one array, in which several outputs lie side by side.
         """
-        if len(self._outputs) < 2:
-            raise OrtboostError("this model has one output, which `predict` returns")
-        return self._run(self._outputs[1], x)
+        return self._model.predict_margin(x, base_margin)
 
-    def _run(self, output: Output, x: ArrayLike) -> Array:
-        if type(x) is np.ndarray or (on_gpu := as_gpu_array(x)) is None:
-            return cast(Array, output(self._matrix(x)))
-        self._require_castable(on_gpu.dtype)
-        with on_gpu.on_its_device():
-            on_gpu.array = self._as_rows(on_gpu.cast(on_gpu.array, self._dtype))
-            return cast(Array, output(on_gpu))
+    def score_samples(self, x: Any) -> Any:
+        """Return an isolation forest's scores, which are lower for more unusual rows."""
+        return self._model.score_samples(x)
 
-    def _matrix(self, x: ArrayLike) -> Any:
-        matrix = np.asarray(x)
-        if matrix.dtype != self._dtype or not matrix.flags.aligned:
-            self._require_castable(matrix.dtype)
-            matrix = matrix.astype(self._dtype)
-        return self._as_rows(matrix)
+    @property
+    def classes_(self) -> Array | list[Array]:
+        if (classes := self._model.classes) is None:
+            raise AttributeError("this model has no classes_")
+        return [own.copy() for own in classes] if isinstance(classes, list) else classes.copy()
 
-    def _require_castable(self, dtype: np.dtype[Any]) -> None:
-        if not np.can_cast(dtype, self._dtype, "same_kind"):
-            raise OrtboostError(f"the model takes {self._dtype}, not {dtype}")
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self._model.names:
+            raise AttributeError("this model has no feature_names_in_")
+        return np.array(self._model.names, object)
 
-    def _as_rows(self, x: Any) -> Any:
-        matrix = x[None] if x.ndim == 1 else x
-        if matrix.ndim != 2 or (self._columns and matrix.shape[1] != self._columns):
-            columns = self._columns or "columns"
-            raise OrtboostError(f"the model takes [rows, {columns}], not {list(x.shape)}")
-        return matrix
+    @property
+    def n_features_in_(self) -> int:
+        if not self._model.width:
+            raise AttributeError("this model does not declare n_features_in_")
+        return self._model.width
+
+    # Pickles are kept, so every later release must read these keys. They hold built-in types only.
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._model, TrainedModel):
+            return {"threads": self._threads, "forests": self._model.stored}
+        return {"threads": self._threads, "onnx": self._model.model.SerializeToString()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._threads = threads = state["threads"]
+        if "forests" in state:
+            models = {dtype: decode_model(stored) for dtype, stored in state["forests"].items()}
+            self._model = TrainedModel(models, threads)
+        else:
+            self._model = _open_onnx(state["onnx"], threads)
+
+
+def _open_onnx(source: Any, threads: int) -> "TrainedModel | ExportedModel":
+    # Imported here, so that a trainer's model loads neither onnx nor ONNX Runtime.
+    from ortboost._forest.exported import ExportedModel
+    from ortboost._onnx.model_files import load_model
+
+    return ExportedModel(load_model(source), threads)

@@ -6,14 +6,15 @@ the native results and that output become a small model of their own, which ONNX
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
+from ortboost import _native
 from ortboost._errors import OrtboostError
-from ortboost._forest.gpu_arrays import GpuArray
-from ortboost._forest.native_node import Array, NativeNode
+from ortboost._forest.native_model import Array, NativeModel, Rows, beside, on_host
 from ortboost._onnx import graphs
 from ortboost._onnx.runtime import one_line_errors, session_options
 from ortboost._passes.trees.nodes import (
@@ -21,12 +22,13 @@ from ortboost._passes.trees.nodes import (
     is_table_node,
     is_tree_node,
     output_types,
+    score_type,
     stored_forest,
     stored_input,
 )
 from ortboost._session.session import InferenceSession
 
-Output = Callable[[Array | GpuArray], Any]
+Output = Callable[[Rows], Any]
 
 _NATIVE_INPUTS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
 
@@ -53,27 +55,65 @@ class GraphPlan:
         self._types: dict[str, TypeProto] = {
             self._input: helper.make_tensor_type_proto(tensor.elem_type, [None, None])
         }
-        self._native_nodes: dict[str, NativeNode] = {}
+        self._native_nodes: dict[str, NativeModel] = {}
+        self._labels: dict[str, list[int]] = {}
         for node in filter(is_forest_node, model.graph.node):
-            forest = stored_forest(node, self._constants)
-            input_type = 0 if is_table_node(node) else self._type_read(node.input[0])
-            if input_type in _NATIVE_INPUTS:
-                stored = self._constants[stored_input(node)]
-                native = NativeNode(node, forest, stored, input_type, threads)
-                self._native_nodes |= dict.fromkeys(node.output, native)
-                self._types |= output_types(node, forest)
+            self._add_if_native(node)
+        self.output_names = [output.name for output in model.graph.output]
+        self.reads_tables = self.input_dtype.kind == "f" and all(
+            native.dtype == self.input_dtype for native in self._native_nodes.values()
+        )
+        """Whether the functions so far take a `_native.Table` as they do the input's matrix."""
 
     def function_of(self, output: str) -> Output:
         name = self._unchanged_source(output)
         node = self._producers.get(name)
         if node and name in self._native_nodes:
             native = self._native_nodes[name]
-            return native.scores if name == node.output[-1] else native.labels
+            return self._casting(
+                native, native.scores if name == node.output[-1] else native.labels
+            )
         if node and self._looks_labels_up(node):
             labels = numpy_helper.to_array(self._constants[node.input[0]])
             indices = self.function_of(node.input[1])
-            return lambda x: _beside(x, labels[_on_host(x, indices(x))])
+            return lambda x: beside(x, labels[on_host(x, indices(x))])
+        self.reads_tables = False
         return self._on_onnx_runtime(output)
+
+    def margins_of(self, output: str) -> Output | None:
+        """Return the scores before their link, if this output is one forest's own scores."""
+        name = self._unchanged_source(output)
+        if name not in self._native_nodes or name in self._labels:
+            return None
+        native = self._native_nodes[name]
+        return self._casting(native, native.margins)
+
+    def classes_of(self, output: str) -> Array | None:
+        """Return the labels that this output chooses from, if it is one forest's own labels."""
+        name = self._unchanged_source(output)
+        node = self._producers.get(name)
+        if node and self._looks_labels_up(node):
+            table = numpy_helper.to_array(self._constants[node.input[0]])
+            return table.take(self._labels[node.input[1]], mode="clip")
+        return np.array(self._labels[name]) if name in self._labels else None
+
+    def _add_if_native(self, node: NodeProto) -> None:
+        forest = stored_forest(node, self._constants)
+        input_type = 0 if is_table_node(node) else self._type_read(node.input[0])
+        if input_type not in _NATIVE_INPUTS:
+            return
+        decode = partial(_decode, self._constants[stored_input(node)])
+        dtype, score_dtype = map(helper.tensor_dtype_to_np_dtype, (input_type, score_type(node)))
+        native = NativeModel(forest, decode, dtype, score_dtype, self._threads)
+        self._native_nodes |= dict.fromkeys(node.output, native)
+        self._labels |= dict.fromkeys(node.output[:-1], forest.labels)
+        self._types |= output_types(node, forest)
+
+    def _casting(self, native: NativeModel, method: Output) -> Output:
+        """Apply the Cast that may stand before the trees. On a GPU, the method does that."""
+        if native.dtype == self.input_dtype:
+            return method
+        return lambda x: method(x.astype(native.dtype) if isinstance(x, np.ndarray) else x)
 
     def _type_read(self, name: str) -> int:
         """Return the type of a value that is the input after at most one Cast, and otherwise 0."""
@@ -108,9 +148,7 @@ class GraphPlan:
 
     def _looks_labels_up(self, node: NodeProto) -> bool:
         is_gather = graphs.is_standard(node, "Gather") and not node.attribute
-        return (
-            is_gather and node.input[0] in self._constants and node.input[1] in self._native_nodes
-        )
+        return is_gather and node.input[0] in self._constants and node.input[1] in self._labels
 
     def _rest_of_graph(self, output: str) -> ModelProto:
         """Return the model from the input and the native results to this output."""
@@ -146,22 +184,29 @@ class GraphPlan:
             session = InferenceSession(rest, options, ["CPUExecutionProvider"])
         fed = [value.name for value in rest.graph.input]
         natives = {self._native_nodes[n]: self._producers[n] for n in fed if n != self._input}
-        native_outputs = {native: list(node.output) for native, node in natives.items()}
+        native_outputs = [
+            (self._casting(native, native.outputs), list(node.output))
+            for native, node in natives.items()
+        ]
         input_name, dtype = self._input, self.input_dtype
 
-        def run(x: Array | GpuArray) -> Any:
+        def run(x: Any) -> Any:
             matrix = x if isinstance(x, np.ndarray) else x.array
             if not len(matrix):  # Some operators refuse an empty array.
-                return _beside(x, _no_rows(run(np.zeros((1, matrix.shape[1]), dtype))))
+                return beside(x, _no_rows(run(np.zeros((1, matrix.shape[1]), dtype))))
             values = {input_name: matrix}
-            for native, names in native_outputs.items():
-                values.update(zip(names, native.outputs(x), strict=True))
-            feeds = {name: _on_host(x, values[name]) for name in fed}
+            for compute, names in native_outputs:
+                values.update(zip(names, compute(x), strict=True))
+            feeds = {name: on_host(x, values[name]) for name in fed}
             with one_line_errors("the model fails on these rows"):
                 (result,) = session.run(None, feeds)
-            return _beside(x, result)
+            return beside(x, result)
 
         return run
+
+
+def _decode(stored: TensorProto) -> _native.Model:
+    return _native.Model.decode(numpy_helper.to_array(stored))
 
 
 def _has_trees(node: NodeProto) -> bool:
@@ -170,16 +215,3 @@ def _has_trees(node: NodeProto) -> bool:
 
 def _no_rows(result: Any) -> Any:
     return [part[:0] for part in result] if isinstance(result, list) else result[:0]
-
-
-def _on_host(x: Array | GpuArray, result: Any) -> Any:
-    return result if isinstance(x, np.ndarray) else x.to_host(result)
-
-
-def _beside(x: Array | GpuArray, result: Any) -> Any:
-    """Move a result to where the input is. No GPU array holds strings."""
-    if isinstance(x, np.ndarray):
-        return result
-    if isinstance(result, list):
-        return [_beside(x, part) for part in result]
-    return result if result.dtype.kind in "OU" else x.from_host(result)

@@ -1,0 +1,109 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "core/error.h"
+#include "python/buffer.h"
+#include "python/columns.h"
+#include "python/trees.h"
+#include "trees/encode/arrow.h"
+
+namespace ortboost::python {
+namespace {
+
+using trees::CellType;
+using trees::ChunkedColumn;
+using trees::ChunkedTable;
+
+template <class Struct>
+Struct& Unwrap(nb::handle capsule, const char* name) {
+  void* pointer = PyCapsule_GetPointer(capsule.ptr(), name);
+  if (!pointer) throw nb::python_error();
+  return *static_cast<Struct*>(pointer);
+}
+
+trees::ArrowColumns ImportArrow(nb::handle source, bool may_be_table) {
+  if (!nb::hasattr(source, "__arrow_c_stream__")) {
+    const nb::tuple capsules(source.attr("__arrow_c_array__")());
+    return trees::ImportArray(Unwrap<trees::ArrowSchema>(capsules[0], "arrow_schema"),
+                              Unwrap<trees::ArrowArray>(capsules[1], "arrow_array"), may_be_table);
+  }
+  const nb::object capsule = source.attr("__arrow_c_stream__")();
+  auto& stream = Unwrap<trees::ArrowStream>(capsule, "arrow_array_stream");
+  // The producer may wait for threads of its own, which need the GIL.
+  const nb::gil_scoped_release unlocked;
+  return trees::ImportStream(stream, may_be_table);
+}
+
+auto ReadArrow(nb::handle source, bool may_be_table) {
+  auto [names, columns] = ImportArrow(source, may_be_table);
+  return std::pair(std::move(names), std::move(columns));
+}
+
+// Each of the columns is a Column, or anything that ReadColumn takes.
+void MakeTable(ChunkedTable* table, const nb::list& sources) {
+  std::vector<ChunkedColumn> read;
+  read.reserve(sources.size());
+  std::vector<const ChunkedColumn*> columns;
+  columns.reserve(sources.size());
+  for (const nb::handle source : sources) {
+    const bool is_read = nb::isinstance<ChunkedColumn>(source);
+    columns.push_back(is_read ? nb::cast<const ChunkedColumn*>(source)
+                              : &read.emplace_back(ReadColumn(source)));
+  }
+  new (table) ChunkedTable(columns);
+}
+
+std::vector<size_t> CategoryColumns(const ChunkedTable& table, bool counts_text) {
+  const std::span<const trees::ColumnView> columns = table.Part(0).columns;
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].dictionary || (counts_text && IsText(columns[i].type))) positions.push_back(i);
+  }
+  return positions;
+}
+
+// Whether NumPy would join some columns into a float32 matrix, as the trainers have it do.
+// `is_counted` has a byte for each column, which is 1 for those to join.
+bool JoinsToFloat32(const ChunkedTable& table, const nb::bytes& is_counted) {
+  const std::span<const trees::ColumnView> columns = table.Part(0).columns;
+  bool has_float32 = false;
+  for (size_t i = 0; i < std::min(columns.size(), is_counted.size()); ++i) {
+    if (!is_counted.c_str()[i]) continue;
+    const CellType type = ValuesOf(columns[i]).type;
+    if (NeedsFloat64(type)) return false;
+    has_float32 |= type == CellType::kFloat32;
+  }
+  return has_float32;
+}
+
+// Writes the table's numbers to a column-major matrix, for a model that needs one.
+void CopyNumbers(const ChunkedTable& table, nb::handle matrix) {
+  const Buffer buffer(matrix, PyBUF_F_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE);
+  Require(buffer.Type() == DType::kFloat64 &&
+              size_t(buffer.view.len) == table.rows() * table.width() * sizeof(double),
+          "the matrix does not fit the table");
+  table.CopyNumbers(static_cast<double*>(buffer.view.buf));
+}
+
+}  // namespace
+
+void BindTables(nb::module_& module) {
+  nb::class_<ChunkedColumn>(module, "Column")
+      .def_static("of", ReadColumn)
+      .def_static("masked", ReadMaskedColumn)
+      .def_static("coded", ReadCodedColumn);
+  module.def("read_arrow", ReadArrow, nb::arg("source"), nb::arg("may_be_table") = true);
+
+  nb::class_<ChunkedTable>(module, "Table")
+      .def("__init__", MakeTable)
+      .def_static("of_row", ReadRow)
+      .def("__len__", &ChunkedTable::rows)
+      .def_prop_ro("width", &ChunkedTable::width)
+      .def("copy_numbers", CopyNumbers)
+      .def("category_columns", CategoryColumns, nb::arg("counts_text") = false)
+      .def("joins_to_float32", JoinsToFloat32);
+}
+
+}  // namespace ortboost::python

@@ -1,0 +1,74 @@
+"""What a trainer's own methods return and take, as its reader noted in the model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ortboost import _native
+
+Prediction = Literal["labels", "scores", "second_score", "margins"]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """docs/reference/forest-format.md lists the notes that these come from."""
+
+    trainer: str
+    prediction: Prediction
+    """What `predict` returns."""
+    labels_are_column: bool
+    """Whether one label for each row comes as [rows, 1]."""
+    has_probabilities: bool
+    """Whether the scores are class probabilities."""
+    has_anomaly_scores: bool
+    """Whether the scores are an isolation forest's `score_samples`."""
+    default_dtype: np.dtype[Any]
+    score_dtype: np.dtype[Any]
+    sparse_absent: float
+    """What a cell holds that a sparse matrix does not store."""
+    has_unpaired_categories: bool
+    """Whether a LightGBM file lists categories without telling which columns they are for."""
+
+    @classmethod
+    def of(cls, model: _native.Model) -> Self:
+        notes = model.notes
+        prediction = notes.get("predict_part") or notes.get("predict", "scores")
+        return cls(
+            trainer=notes.get("trainer", ""),
+            prediction=cast(Prediction, prediction),
+            labels_are_column=notes.get("labels_are_column") == "1",
+            has_probabilities=notes.get("probabilities") == "1",
+            has_anomaly_scores=model.scores_are_vector and model.labels == [-1, 1],
+            default_dtype=_float_type(notes.get("default_dtype")),
+            score_dtype=_float_type(notes.get("score_dtype")),
+            sparse_absent=np.nan if notes.get("sparse_absent") == "missing" else 0.0,
+            has_unpaired_categories="unpaired_categories" in notes,
+        )
+
+    @property
+    def is_scikit_learn(self) -> bool:
+        return self.trainer == "scikit-learn"
+
+
+def class_arrays(model: _native.Model) -> list[NDArray[Any]]:
+    """Return the classes of each column of labels, in the order of their scores."""
+    return [_as_array(list(classes.values())) for classes in model.classes]
+
+
+def label_table(model: _native.Model) -> NDArray[Any] | None:
+    """Return the array that the model's labels index, or None if they are the classes."""
+    by_label = {label: value for classes in model.classes for label, value in classes.items()}
+    values = list(by_label.values())
+    if all(type(value) is int for value in values):
+        return None
+    return _as_array([by_label.get(label, values[0]) for label in range(max(by_label) + 1)])
+
+
+def _as_array(values: list[Any]) -> NDArray[Any]:
+    return np.array(values, object if isinstance(values[0], str) else None)
+
+
+def _float_type(name: str | None) -> np.dtype[Any]:
+    return np.dtype(np.float32 if name == "float32" else np.float64)

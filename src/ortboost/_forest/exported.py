@@ -1,0 +1,105 @@
+"""`Forest` for a model that an exporter wrote as ONNX."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import ModelProto
+
+from ortboost import _native, _passes
+from ortboost._columns import listed
+from ortboost._errors import OrtboostError
+from ortboost._forest.gpu_arrays import as_gpu_array
+from ortboost._forest.graph_plan import GraphPlan, Output
+from ortboost._forest.native_model import Array, Rows, as_rows
+from ortboost._forest.tables import CALLER_OF_FOREST, TableReader, as_csr
+from ortboost._onnx.model_files import load_model
+from ortboost._passes.zipmap import zipmap_keys
+
+_USE_THE_TRAINERS = "Give Forest the trainer's own file or the fitted model"
+
+
+class ExportedModel:
+    """Gives the graph's outputs, in its shapes. It takes the model over, and rewrites it."""
+
+    def __init__(self, model: ModelProto, threads: int) -> None:
+        keys = next(iter(zipmap_keys(model).values()), None)
+        _passes.apply(model, _passes.Options(drop_zipmap=True))
+        # Protobuf frees the replaced nodes only with their model, so a copy is kept.
+        self.model = load_model(model)
+        plan = GraphPlan(self.model, threads)
+        names = plan.output_names[:2]
+        self._outputs = [plan.function_of(name) for name in names]
+        self._margins = plan.margins_of(names[-1])
+        self._dtype, self._reads_tables = plan.input_dtype, plan.reads_tables
+        self.names: list[str] = []
+        self.width = plan.input_columns
+        self.classes = plan.classes_of(names[0])
+        if self.classes is None and keys:
+            self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
+        self._tables = TableReader(self.names, self.width, spaces_as_underscores=False)
+
+    def predict(self, x: Any, base_margin: ArrayLike | None) -> Any:
+        return self._run(self._outputs[0], x, base_margin)
+
+    def predict_proba(self, x: Any, base_margin: ArrayLike | None) -> Any:
+        if len(self._outputs) < 2:
+            raise OrtboostError("this model has one output, which `predict` returns")
+        return self._run(self._outputs[1], x, base_margin)
+
+    def predict_margin(self, x: Any, base_margin: ArrayLike | None) -> Any:
+        if self._margins is None:
+            raise OrtboostError(
+                f"this ONNX graph does not tell which value is the margin. {_USE_THE_TRAINERS}"
+            )
+        return self._run(self._margins, x, base_margin)
+
+    def score_samples(self, x: Any) -> Any:
+        raise OrtboostError(f"an ONNX export has no `score_samples`. {_USE_THE_TRAINERS}")
+
+    def _run(self, output: Output, x: Any, base_margin: ArrayLike | None) -> Any:
+        if base_margin is not None:
+            raise OrtboostError(
+                f"an ONNX export does not record what base_margin replaces. {_USE_THE_TRAINERS}"
+            )
+        if type(x) is np.ndarray and x.dtype is self._dtype:
+            return output(self._matrix(x))
+        if self._dtype.kind != "O" and (table := self._tables.read(x)) is not None:
+            return output(self._table(table))
+        if as_csr(x) is not None:
+            raise OrtboostError(
+                "an ONNX export does not record whether the entries that a sparse matrix lacks are "
+                f"0 or missing. {_USE_THE_TRAINERS}, or pass a dense matrix"
+            )
+        if (on_gpu := as_gpu_array(x)) is None:
+            return output(self._matrix(np.asarray(x)))
+        self._require_castable(on_gpu.dtype)
+        with on_gpu.on_its_device():
+            on_gpu.array = as_rows(on_gpu.cast(on_gpu.array, self._dtype), self.width)
+            return output(on_gpu)
+
+    def _table(self, table: _native.Table) -> Rows:
+        if columns := table.category_columns():
+            warnings.warn(self._category_warning(columns), stacklevel=CALLER_OF_FOREST)
+        if self._reads_tables:
+            return table
+        table.copy_numbers(numbers := np.empty((len(table), table.width), order="F"))
+        with np.errstate(invalid="ignore"):
+            matrix = numbers.astype(self._dtype)
+        if self._dtype.kind != "f" and (matrix != numbers).any():
+            raise OrtboostError(f"the model takes {self._dtype}, but the table holds other numbers")
+        return matrix
+
+    def _category_warning(self, columns: list[int]) -> str:
+        return f"the category columns {listed(list(map(str, columns)))} will be fed by value"
+
+    def _matrix(self, matrix: Array) -> Any:
+        if matrix.dtype != self._dtype or not matrix.flags.aligned:
+            self._require_castable(matrix.dtype)
+            matrix = matrix.astype(self._dtype)
+        return as_rows(matrix, self.width)
+
+    def _require_castable(self, dtype: np.dtype[Any]) -> None:
+        if not np.can_cast(dtype, self._dtype, "same_kind"):
+            raise OrtboostError(f"the model takes {self._dtype}, not {dtype}")
