@@ -91,6 +91,23 @@ nb::tuple Thresholds(const Model& model) {
   return nb::make_tuple(CopyToArray(features), CopyToArray(values));
 }
 
+// The model whose scores are this one's margins.
+Model UntilMargins(const Model& model) {
+  trees::ModelParts parts = model.parts();
+  parts.head.steps.resize(parts.head.margin_steps);
+  parts.head.scores_are_vector = model.widths().margins == 1;
+  parts.head.label_type = trees::LabelType::kInteger;
+  parts.head.class_names.clear();
+  parts.notes.erase("predict_part");
+  parts.notes["probabilities"] = "0";
+  return Model::Build(std::move(parts));
+}
+
+// Whether a bare matrix holds the codes of the categories, and not their values.
+bool MatrixHoldsCodes(const Model& model) {
+  return std::ranges::any_of(model.columns().inputs, &trees::InputColumn::matrix_holds_codes);
+}
+
 nb::bytes Encode(const Model& model) {
   const std::vector<uint8_t> bytes = trees::Encode(model);
   return nb::bytes(bytes.data(), bytes.size());
@@ -127,6 +144,7 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("column_count", &Model::column_count)
       .def_prop_ro("column_names", ColumnNames)
       .def_prop_ro("category_kinds", CategoryKinds)
+      .def_prop_ro("matrix_holds_codes", MatrixHoldsCodes)
       .def("categories", Categories)
       .def_prop_ro("classes", Classes)
       .def_prop_ro("keeps_float64_input", &Model::KeepsFloat64Input)
@@ -141,6 +159,7 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("notes", [](const Model& model) { return model.parts().notes; })
       .def("thresholds", Thresholds)
       .def("leaf_by_leaf", trees::LeafByLeaf)
+      .def("until_margins", UntilMargins)
       .def("encode", Encode)
       .def_static("decode", Decode)
       .def_static("merge", Merge)

@@ -10,7 +10,6 @@ void BindModel(nanobind::module_& module);
 void BindOnnxTrees(nanobind::module_& module);
 // Reading the files of XGBoost, LightGBM and CatBoost.
 void BindTrainers(nanobind::module_& module);
-// Running models on arrays.
 // Tables, from the columns of NumPy, pandas and Arrow.
 void BindTables(nanobind::module_& module);
 // Running models on matrices, tables and sparse matrices.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ortboost._errors import OrtboostError
     from ortboost._forest.forest import Forest
+    from ortboost._onnx.converted import convert
     from ortboost._operators.library import library_path, register
     from ortboost._optimize.optimizing import optimize
     from ortboost._optimize.report import Report
@@ -20,6 +21,7 @@ __all__ = [
     "OrtboostError",
     "Report",
     "__version__",
+    "convert",
     "library_path",
     "optimize",
     "register",
@@ -34,6 +36,7 @@ _HOMES = {
     "InferenceSession": "_session.session",
     "OrtboostError": "_errors",
     "Report": "_optimize.report",
+    "convert": "_onnx.converted",
     "library_path": "_operators.library",
     "optimize": "_optimize.optimizing",
     "register": "_operators.library",

@@ -1,2 +1,3 @@
 """Turning the models of trainers into ours."""
+
 """Trained models as `_native.Model`s, straight from their trainers."""

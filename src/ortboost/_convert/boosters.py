@@ -23,7 +23,7 @@ _BASE_CLASSES = {
 
 
 @dataclass(frozen=True)
-class _Saved:
+class SavedBooster:
     """A model's file, and what decides its answers besides."""
 
     content: bytes
@@ -55,7 +55,7 @@ def read_trainer_file(
         missing: The value that XGBoost is to read as missing, besides NaN.
         categories: The columns that LightGBM's lists of categories belong to, in any order.
     """
-    return _read(_Saved(content, Wrapper.AS_FILE_SAYS), name, missing, categories)
+    return read_saved(SavedBooster(content, Wrapper.AS_FILE_SAYS), name, missing, categories)
 
 
 def is_booster(obj: object) -> bool:
@@ -67,6 +67,11 @@ def read_booster(
     obj: Any, *, missing: float | None = None, categories: Sequence[str] | None = None
 ) -> _native.Model:
     """Reads an object for which `is_booster` holds. `missing` overrides an XGBoost wrapper's."""
+    return read_saved(save_booster(obj), f"the {type(obj).__name__}", missing, categories)
+
+
+def save_booster(obj: Any) -> SavedBooster:
+    """Returns all that `read_saved` needs of an object for which `is_booster` holds."""
     name = f"the {type(obj).__name__}"
     ancestors = _ancestors(obj)
     trainer = next((base.partition(".")[0] for base in _BASE_CLASSES & ancestors), None)
@@ -75,14 +80,13 @@ def read_booster(
     save = {"xgboost": _save_xgboost, "lightgbm": _save_lightgbm, "catboost": _save_catboost}
     try:
         _refuse_own_predict(obj, trainer)
-        saved = save[trainer](obj, ancestors)
+        return save[trainer](obj, ancestors)
     except OrtboostError as error:
         raise OrtboostError(f"cannot read {name}: {error}") from None
-    return _read(saved, name, missing, categories)
 
 
-def _read(
-    saved: _Saved, name: str, missing: float | None, categories: Sequence[str] | None
+def read_saved(
+    saved: SavedBooster, name: str, missing: float | None, categories: Sequence[str] | None
 ) -> _native.Model:
     if isinstance(categories, str):
         categories = [categories]
@@ -122,29 +126,29 @@ def _require_fitted(is_fitted: bool) -> None:
         raise OrtboostError("it has not been fitted")
 
 
-def _save_xgboost(model: Any, ancestors: set[str]) -> _Saved:
+def _save_xgboost(model: Any, ancestors: set[str]) -> SavedBooster:
     if "xgboost.Booster" in ancestors:
         try:
-            return _Saved(model.save_raw("ubj"), Wrapper.BOOSTER)
+            return SavedBooster(model.save_raw("ubj"), Wrapper.BOOSTER)
         except ValueError as error:  # XGBoost's message ends in a stack trace.
             raise OrtboostError(f"XGBoost cannot save it: {str(error).splitlines()[0]}") from None
     _require_fitted(model.__sklearn_is_fitted__())
     wrapper = Wrapper.CLASSIFIER if hasattr(model, "n_classes_") else Wrapper.REGRESSOR
     missing = None if model.missing is None else float(model.missing)
-    return _Saved(model.get_booster().save_raw("ubj"), wrapper, missing)
+    return SavedBooster(model.get_booster().save_raw("ubj"), wrapper, missing)
 
 
-def _save_lightgbm(model: Any, ancestors: set[str]) -> _Saved:
+def _save_lightgbm(model: Any, ancestors: set[str]) -> SavedBooster:
     if "lightgbm.Booster" in ancestors:
-        return _Saved(model.model_to_string().encode(), Wrapper.BOOSTER)
+        return SavedBooster(model.model_to_string().encode(), Wrapper.BOOSTER)
     _require_fitted(model.__sklearn_is_fitted__())
     if model.get_params().get("pred_early_stop"):
         raise OrtboostError("pred_early_stop skips trees from row to row, which is not supported")
     content = model.booster_.model_to_string().encode()
     # With a custom objective, even a classifier predicts raw scores.
     if "lightgbm.LGBMClassifier" not in ancestors or callable(model.objective_):
-        return _Saved(content, Wrapper.REGRESSOR)
-    return _Saved(content, Wrapper.CLASSIFIER, classes=_plain_labels(model.classes_))
+        return SavedBooster(content, Wrapper.REGRESSOR)
+    return SavedBooster(content, Wrapper.CLASSIFIER, classes=_plain_labels(model.classes_))
 
 
 def _plain_labels(classes: Any) -> list[Any]:
@@ -157,7 +161,7 @@ def _plain_labels(classes: Any) -> list[Any]:
     return labels
 
 
-def _save_catboost(model: Any, ancestors: set[str]) -> _Saved:
+def _save_catboost(model: Any, ancestors: set[str]) -> SavedBooster:
     _require_fitted(model.is_fitted())
     wrapper = Wrapper.BOOSTER
     if "catboost.CatBoostClassifier" in ancestors:
@@ -165,4 +169,4 @@ def _save_catboost(model: Any, ancestors: set[str]) -> _Saved:
     elif "catboost.CatBoostRegressor" in ancestors:
         wrapper = Wrapper.REGRESSOR
     # This is what pickling calls. The public save_model writes only to a path.
-    return _Saved(model._serialize_model(), wrapper)
+    return SavedBooster(model._serialize_model(), wrapper)

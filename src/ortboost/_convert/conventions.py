@@ -26,24 +26,28 @@ class Conventions:
     """Whether the scores are an isolation forest's `score_samples`."""
     default_dtype: np.dtype[Any]
     score_dtype: np.dtype[Any]
-    sparse_absent: float
-    """What a cell holds that a sparse matrix does not store."""
+    sparse_absent: float | None
+    """What a cell holds that a sparse matrix does not store. None if the members disagree."""
+    spaces_as_underscores: bool
+    """Whether the name "a b" is stored as "a_b"."""
     has_unpaired_categories: bool
     """Whether a LightGBM file lists categories without telling which columns they are for."""
 
     @classmethod
     def of(cls, model: _native.Model) -> Self:
         notes = model.notes
+        trainer = notes.get("trainer", "")
         prediction = notes.get("predict_part") or notes.get("predict", "scores")
         return cls(
-            trainer=notes.get("trainer", ""),
+            trainer=trainer,
             prediction=cast(Prediction, prediction),
             labels_are_column=notes.get("labels_are_column") == "1",
             has_probabilities=notes.get("probabilities") == "1",
             has_anomaly_scores=model.scores_are_vector and model.labels == [-1, 1],
             default_dtype=_float_type(notes.get("default_dtype")),
             score_dtype=_float_type(notes.get("score_dtype")),
-            sparse_absent=np.nan if notes.get("sparse_absent") == "missing" else 0.0,
+            sparse_absent={"missing": np.nan, "zero": 0.0}.get(notes.get("sparse_absent", "")),
+            spaces_as_underscores=trainer == "lightgbm" or "spaces_as_underscores" in notes,
             has_unpaired_categories="unpaired_categories" in notes,
         )
 

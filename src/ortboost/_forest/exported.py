@@ -27,8 +27,8 @@ class ExportedModel:
         keys = next(iter(zipmap_keys(model).values()), None)
         _passes.apply(model, _passes.Options(drop_zipmap=True))
         # Protobuf frees the replaced nodes only with their model, so a copy is kept.
-        self.model = load_model(model)
-        plan = GraphPlan(self.model, threads)
+        self._model = load_model(model)
+        plan = GraphPlan(self._model, threads)
         names = plan.output_names[:2]
         self._outputs = [plan.function_of(name) for name in names]
         self._margins = plan.margins_of(names[-1])
@@ -39,6 +39,9 @@ class ExportedModel:
         if self.classes is None and keys:
             self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
         self._tables = TableReader(self.names, self.width, spaces_as_underscores=False)
+
+    def state(self) -> dict[str, Any]:
+        return {"onnx": self._model.SerializeToString()}
 
     def predict(self, x: Any, base_margin: ArrayLike | None) -> Any:
         return self._run(self._outputs[0], x, base_margin)

@@ -1,14 +1,15 @@
 """A tree model called directly, with no ONNX Runtime in between."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortboost import _native
+from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._forest.native_model import Array
-from ortboost._forest.trained import TrainedModel, decode_model
+from ortboost._forest.trained import TrainedModel
 
 if TYPE_CHECKING:
     from ortboost._forest.exported import ExportedModel
@@ -32,8 +33,10 @@ class Forest:
     release. In an ONNX export, the nodes before or after the trees run on ONNX Runtime.
 
     Args:
-        model: A path, the bytes of a file, or a `ModelProto`, rewritten or not.
+        model: Whatever `convert` takes, or an ONNX model as a path, bytes or a `ModelProto`.
         threads: The most threads that one call uses.
+        missing: As for `convert`.
+        categories: As for `convert`. Without it, a table's category columns are taken.
 
     Attributes:
         classes_: A classifier's labels, in the order of the columns of `predict_proba`.
@@ -43,16 +46,23 @@ class Forest:
 
     __module__ = "ortboost"  # Pickles then name no private module.
 
-    def __init__(self, model: Any, *, threads: int = 1) -> None:
+    def __init__(
+        self,
+        model: Any,
+        *,
+        threads: int = 1,
+        missing: float | None = None,
+        categories: Sequence[str] | None = None,
+    ) -> None:
         if threads < 1:
             raise OrtboostError(f"threads must be at least 1, not {threads}")
         self._threads = threads
+        source = identify(model, ConvertOptions(missing=missing, categories=categories))
         self._model: TrainedModel | ExportedModel
-        if isinstance(model, _native.Model):
-            dtype = model.notes.get("default_dtype", "float64")
-            self._model = TrainedModel({dtype: model}, threads)
+        if isinstance(source, TrainedSource):
+            self._model = TrainedModel.of_source(source, threads)
         else:
-            self._model = _open_onnx(model, threads)
+            self._model = _open_onnx(source, threads)
 
     def predict(self, x: Any, *, base_margin: ArrayLike | None = None) -> Any:
         """Return what the trainer's `predict` does, or an ONNX export's first output."""
@@ -94,24 +104,25 @@ class Forest:
             raise AttributeError("this model does not declare n_features_in_")
         return self._model.width
 
-    # Pickles are kept, so every later release must read these keys. They hold built-in types only.
+    # Users keep pickles, so every later release must read this state. It has only built-in types.
     def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._model, TrainedModel):
-            return {"threads": self._threads, "forests": self._model.stored}
-        return {"threads": self._threads, "onnx": self._model.model.SerializeToString()}
+        return {"threads": self._threads} | self._model.state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._threads = threads = state["threads"]
-        if "forests" in state:
-            models = {dtype: decode_model(stored) for dtype, stored in state["forests"].items()}
-            self._model = TrainedModel(models, threads)
+        self._threads = state["threads"]
+        if "onnx" in state:
+            self._model = _open_onnx(state["onnx"], self._threads)
         else:
-            self._model = _open_onnx(state["onnx"], threads)
+            self._model = TrainedModel.of_state(state, self._threads)
 
 
 def _open_onnx(source: Any, threads: int) -> "TrainedModel | ExportedModel":
     # Imported here, so that a trainer's model loads neither onnx nor ONNX Runtime.
     from ortboost._forest.exported import ExportedModel
+    from ortboost._onnx.converted import converted_model, takes_float32
     from ortboost._onnx.model_files import load_model
 
-    return ExportedModel(load_model(source), threads)
+    proto = load_model(source)
+    if converted := converted_model(proto):
+        return TrainedModel.of_converted(converted, takes_float32(proto), threads)
+    return ExportedModel(proto, threads)

@@ -1,15 +1,18 @@
 """`Forest` for a trainer's own model. It needs neither onnx nor ONNX Runtime."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ortboost import _native
 from ortboost._columns import listed
+from ortboost._convert.boosters import SavedBooster
 from ortboost._convert.conventions import Conventions, class_arrays, label_table
+from ortboost._convert.sources import ConvertOptions, TrainedSource
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
 from ortboost._forest.native_model import Array, NativeModel, Rows, as_rows, beside, on_host
@@ -17,24 +20,25 @@ from ortboost._forest.tables import TableReader, as_csr
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
-Pairing = Callable[[Sequence[str]], _native.Model]
-"""Reads a LightGBM model again, given the names of the columns that hold its categories."""
-
 
 class TrainedModel:
     """Gives the trainer's answers, in its shapes.
 
     Args:
-        models: By the name of a float type. Most models have one entry, which serves both types. A
-            pipeline has two, because scikit-learn's steps round otherwise in float32.
-        pairing: For a model whose categories are not paired with their columns yet.
+        models: By the name of the float type that each is for. Most have one entry, and the other
+            type is converted to it. A pipeline has two, because its steps round otherwise in each.
+        unpaired: The source of a LightGBM model that does not tell which columns its categories
+            are for. It is read again once a table tells.
     """
 
     def __init__(
-        self, models: Mapping[str, _native.Model], threads: int, pairing: Pairing | None = None
+        self,
+        models: Mapping[str, _native.Model],
+        threads: int,
+        unpaired: TrainedSource | None = None,
     ) -> None:
         first_type, model = next(iter(models.items()))
-        self.stored = {name: each.encode() for name, each in models.items()}
+        self._stored = {name: each.encode() for name, each in models.items()}
         self.names, self.width = model.column_names, model.column_count
         self._threads = threads
         self._conventions = conventions = Conventions.of(model)
@@ -44,13 +48,45 @@ class TrainedModel:
         is_number = np.ones(self.width, bool)
         is_number[list(kinds)] = False
         self._is_number = is_number.tobytes()
-        self._tables = TableReader(self.names, self.width, conventions.trainer == "lightgbm")
-        self._paired = pairing and lru_cache(maxsize=4)(partial(_pair, pairing, threads))
+        self._tables = TableReader(self.names, self.width, conventions.spaces_as_underscores)
+        self._unpaired = unpaired
+        self._paired = unpaired and lru_cache(maxsize=4)(partial(_pair, unpaired, threads))
 
         # Most trainers round to float32, so that one packed model serves every input.
-        self._depends_on_type = len(models) > 1 or model.keeps_float64_input
+        keeps_float64 = first_type == "float64" and model.keeps_float64_input
+        self._depends_on_type = len(models) > 1 or keeps_float64
         dtype = np.dtype(first_type) if self._depends_on_type else FLOAT32
         self._packed = {dtype: self._pack(dtype, model)}
+
+    @classmethod
+    def of_source(cls, source: TrainedSource, threads: int) -> Self:
+        model = source.read(FLOAT64)
+        conventions = Conventions.of(model)
+        models = {conventions.default_dtype.name: model}
+        if conventions.is_scikit_learn and conventions.default_dtype == FLOAT64:
+            models["float32"] = source.read(FLOAT32)
+        unpaired = replace(source, fitted=None) if conventions.has_unpaired_categories else None
+        return cls(models, threads, unpaired)
+
+    @classmethod
+    def of_converted(cls, model: _native.Model, takes_float32: bool, threads: int) -> Self:
+        """A pipeline that was converted for float32 inputs holds no model for any other."""
+        conventions = Conventions.of(model)
+        is_narrowed = takes_float32 and conventions.is_scikit_learn
+        return cls({"float32" if is_narrowed else conventions.default_dtype.name: model}, threads)
+
+    @classmethod
+    def of_state(cls, state: dict[str, Any], threads: int) -> Self:
+        if "lightgbm" in state:
+            content, wrapper, classes = state["lightgbm"]
+            saved = SavedBooster(content, _native.Wrapper[wrapper], classes=classes)
+            return cls.of_source(TrainedSource("the model", ConvertOptions(), saved), threads)
+        return cls({dtype: _decode(stored) for dtype, stored in state["forests"].items()}, threads)
+
+    def state(self) -> dict[str, Any]:
+        if saved := self._unpaired and self._unpaired.saved:
+            return {"lightgbm": (bytes(saved.content), saved.wrapper.name, saved.classes)}
+        return {"forests": self._stored}
 
     def predict(self, x: Any, base_margin: ArrayLike | None) -> Any:
         native, rows = self._prepare(x)
@@ -105,7 +141,11 @@ class TrainedModel:
             return self._prepare_table(table)
         if (csr := as_csr(x)) is not None:
             as_rows(csr, self.width)
-            absent = self._conventions.sparse_absent
+            if (absent := self._conventions.sparse_absent) is None:
+                raise OrtboostError(
+                    "this model cannot take a sparse matrix, because its parts do not agree on "
+                    "what an absent entry means. Pass a dense one"
+                )
             sparse = _native.SparseMatrix(csr.indptr, csr.indices, csr.data, absent)
             return self._native_for(self._float_type(csr.dtype)), sparse
         if (on_gpu := as_gpu_array(x)) is not None:
@@ -169,19 +209,19 @@ class TrainedModel:
         return self._packed[dtype]
 
     def _pack(self, dtype: np.dtype[Any], model: _native.Model | None = None) -> NativeModel:
-        stored = self.stored.get(dtype.name) or next(iter(self.stored.values()))
-        decode = partial(decode_model, stored)
+        stored = self._stored.get(dtype.name) or next(iter(self._stored.values()))
+        decode = partial(_decode, stored)
         score_dtype = self._conventions.score_dtype
         return NativeModel(model or decode(), decode, dtype, score_dtype, self._threads)
 
 
-def decode_model(stored: bytes) -> _native.Model:
+def _decode(stored: bytes) -> _native.Model:
     return _native.Model.decode(np.frombuffer(stored, np.uint8))
 
 
-def _pair(pairing: Pairing, threads: int, columns: tuple[str, ...]) -> TrainedModel:
+def _pair(source: TrainedSource, threads: int, columns: tuple[str, ...]) -> TrainedModel:
     try:
-        model = pairing(columns)
+        model = source.with_categories(columns).read()
     except OrtboostError as error:
         raise OrtboostError(
             f"the data's category columns ({listed(columns)}) are not those that the model was "
