@@ -50,7 +50,7 @@ void CompareMethods(const Model& model, DType type, size_t rows) {
   const auto same = [](Real a, Real b) { return a == b || (std::isnan(a) && std::isnan(b)); };
   const auto [margins, scores, labels] = predict(Method::kAutomatic);
   // The oracle's links are libm's, so only margins that need none must be equal.
-  if (model.head().explained_steps == model.head().margin_steps) {
+  if (model.head().explained_steps == model.head().margin_steps && model.stages().empty()) {
     Expect(std::ranges::equal(std::get<0>(predict(Method::kOracle)), margins, same),
            "the kernels give the oracle's margins");
   }

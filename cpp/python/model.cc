@@ -19,7 +19,7 @@ using trees::Model;
 template <auto kMember>
 size_t Count(const Model& model) {
   size_t count = 0;
-  for (const trees::Forest& forest : model.forests()) count += (forest.*kMember).size();
+  for (const trees::Forest* forest : model.AllForests()) count += (forest->*kMember).size();
   return count;
 }
 
@@ -81,9 +81,9 @@ nb::object Categories(const Model& model, size_t index) {
 nb::tuple Thresholds(const Model& model) {
   std::vector<int64_t> features;
   std::vector<double> values;
-  for (const trees::Forest& forest : model.forests()) {
-    for (const trees::Split& split : forest.splits) {
-      const std::span<const double> operands = forest.OperandsOf(split);
+  for (const trees::Forest* forest : model.AllForests()) {
+    for (const trees::Split& split : forest->splits) {
+      const std::span<const double> operands = forest->OperandsOf(split);
       features.insert(features.end(), operands.size(), split.feature);
       values.insert(values.end(), operands.begin(), operands.end());
     }

@@ -29,6 +29,7 @@ NB_MODULE(_native, module) {
   module.def("active_target", ortboost::simd::ActiveTarget);
   ortboost::python::BindOrtSession(module);
   ortboost::python::BindModel(module);
+  ortboost::python::BindParts(module);
   ortboost::python::BindOnnxTrees(module);
   ortboost::python::BindTrainers(module);
   ortboost::python::BindTables(module);

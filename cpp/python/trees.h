@@ -6,6 +6,8 @@ namespace ortboost::python {
 
 // Describing, storing and merging models.
 void BindModel(nanobind::module_& module);
+// Building models from their parts, and folding preprocessing into them.
+void BindParts(nanobind::module_& module);
 // Reading and writing ONNX's tree operators.
 void BindOnnxTrees(nanobind::module_& module);
 // Reading the files of XGBoost, LightGBM and CatBoost.

@@ -30,7 +30,10 @@ ModelParts WithEverySection() {
   explained.start_values = {0.5};
   explained.covers = {{{0.25F, 0.75F, 0}}, {{0}, {0, 1}}};
   explained.leaf_numbers = {{0}, {{3, 4}}};
-  parts.forests = {explained, PassThrough(5, -1)};
+  Head doubles;
+  doubles.steps = {{Operation::kMultiply, Precision::kFloat64, 0, 1, {2}}};
+  parts.stages = {Model::Build({.forests = {explained}, .head = doubles})};
+  parts.forests = {explained, PassThrough(6, -1)};
   parts.head.steps = {{Operation::kAdd, Precision::kFloat64, 1, 2, {0.1}},
                       {Operation::kLabelLargest, Precision::kOfOutput, 0, 2, {}, {1, 0}}};
   parts.head.margin_steps = 1;
@@ -69,6 +72,7 @@ TEST_CASE("format 2 keeps every part") {
   const Model model = Decode(stored);
   CHECK(Encode(model) == stored);
   CHECK(model.head() == parts.head);
+  CHECK(model.stages().at(0).head() == parts.stages[0].head());
   CHECK(model.parts().notes == parts.notes);
   CHECK(model.columns().inputs[1].texts == parts.columns.inputs[1].texts);
   CHECK(model.columns().inputs[2].numbers == parts.columns.inputs[2].numbers);

@@ -2,8 +2,10 @@ target_sources(ortboost_kernels PRIVATE
   model/arrange.cc
   model/category_hash.cc
   model/columns.cc
+  model/fold.cc
   model/forest.cc
   model/head.cc
+  model/lines.cc
   model/merge.cc
   model/model.cc
   model/onnx_head.cc
@@ -40,6 +42,7 @@ target_sources(ortboost_kernels PRIVATE
   predict/predictor.cc
   predict/schedule.cc
   predict/sparse_predictor.cc
+  predict/staged_predictor.cc
 
   ops/cuda_operators.cc
   ops/extended_operators.cc

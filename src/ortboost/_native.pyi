@@ -85,6 +85,161 @@ def read_trainer_file(
     classes: list[Any] | None,
 ) -> Model: ...
 
+class Precision(Enum):
+    FLOAT32 = 0
+    FLOAT64 = 1
+    OF_INPUT = 2
+    OF_OUTPUT = 3
+
+class ColumnKind(Enum):
+    NUMBER = 0
+    TEXT_CATEGORY = 1
+    NUMBER_CATEGORY = 2
+    HASHED_CATEGORY = 3
+
+class OnUnknown(Enum):
+    FAIL = 0
+    MISSING = 1
+    NEXT_CODE = 2
+
+class Operation(Enum):
+    ADD = 0
+    MULTIPLY = 1
+    DIVIDE = 2
+    CLIP = 3
+    EXP = 4
+    LOG = 5
+    SIGMOID = 6
+    SOFTPLUS = 7
+    SIGNED_SQUARE = 8
+    IS_POSITIVE = 9
+    PROBIT = 10
+    INTERPOLATE = 11
+    SOFTMAX = 12
+    SOFTMAX_ZERO = 13
+    NORMALIZE = 14
+    SORT = 15
+    RUNNING_SUM = 16
+    MARK_LARGEST = 17
+    WEIGHTED_MEDIAN = 18
+    COMBINE = 19
+    LABEL_LARGEST = 20
+    LABEL_ABOVE = 21
+
+class LabelType(Enum):
+    INTEGER = 0
+    BOOLEAN = 1
+    TEXT = 2
+    REAL = 3
+
+class InputColumn:
+    name: str
+    kind: ColumnKind
+    refuses_missing: bool
+    on_unknown: OnUnknown
+    matrix_holds_codes: bool
+    texts: list[str]
+    numbers: list[float]
+    hashes: list[int]
+
+class Counter:
+    features: int
+    def tested_numbers(self) -> list[int]: ...
+    def moved(self, columns: list[int], /) -> Counter: ...
+
+class Columns:
+    inputs: list[InputColumn]
+    counters: list[Counter]
+
+class Step:
+    operation: Operation
+    precision: Precision
+    first: int
+    count: int
+    numbers: list[float]
+    integers: list[int]
+    def __init__(
+        self,
+        operation: Operation,
+        precision: Precision,
+        first: int,
+        count: int,
+        numbers: list[float],
+        integers: list[int],
+        /,
+    ) -> None: ...
+
+class Head:
+    steps: list[Step]
+    margin_steps: int
+    explained_steps: int
+    offsets_replace_start_values: bool
+    scores_are_vector: bool
+    label_type: LabelType
+    class_names: list[str]
+
+class Source:
+    term_feature: int
+    split_feature: int
+    def __init__(self, column: int | None, split_feature: int) -> None: ...
+    def set_function(
+        self,
+        bounds: NDArray[np.float64],
+        values: NDArray[np.float64],
+        if_missing: float,
+        codes: int,
+        /,
+    ) -> None: ...
+
+class PiecewiseLine:
+    def __init__(
+        self,
+        feature: int,
+        output: int,
+        bounds: NDArray[np.float64],
+        constants: NDArray[np.float64],
+        slopes: NDArray[np.float64],
+        if_missing: float,
+        /,
+    ) -> None: ...
+
+class Forest:
+    outputs: int
+    input_precision: Precision
+    def cuts(self) -> dict[int, NDArray[np.float64]]: ...
+    def term_features(self) -> list[int]: ...
+    def fold(self, sources: list[Source], input: Precision, /) -> Forest: ...
+    @staticmethod
+    def sum_of_lines(
+        lines: list[PiecewiseLine], start_values: list[float], input: Precision, /
+    ) -> Forest: ...
+
+class TreeCollector:
+    def __init__(self, features: int, start_values: list[float], input: Precision, /) -> None: ...
+    def add(
+        self,
+        left: NDArray[np.int64],
+        right: NDArray[np.int64],
+        features: NDArray[np.int64],
+        thresholds: NDArray[np.float64],
+        missing_goes_left: NDArray[np.bool_],
+        covers: NDArray[np.float64],
+        outputs: NDArray[np.int64],
+        weights: NDArray[np.float64],
+        set_indices: NDArray[np.int64],
+        sets: NDArray[np.uint32],
+    ) -> None: ...
+    def finish(self) -> Forest: ...
+
+class ModelParts:
+    columns: Columns
+    stages: list[Model]
+    forests: list[Forest]
+    head: Head
+    notes: dict[str, str]
+    def __init__(self, model: Model = ..., /) -> None: ...
+    def build(self) -> Model: ...
+
 class Verdict:
     model: Model
     outcome: Outcome

@@ -23,9 +23,11 @@ void ForEachFeature(Parts& parts, Visit visit) {
 
 std::vector<uint32_t> FindUsedColumns(const Model& model) {
   std::vector<bool> is_used(model.column_count());
-  ForEachFeature(model.parts(), [&](uint32_t feature) {
+  const auto use = [&](uint32_t feature) {
     if (feature < is_used.size()) is_used[feature] = true;
-  });
+  };
+  for (const Model& stage : model.stages()) ForEachFeature(stage.parts(), use);
+  ForEachFeature(model.parts(), use);
   const std::vector<InputColumn>& inputs = model.columns().inputs;
   std::vector<uint32_t> used;
   for (uint32_t i = 0; i < is_used.size(); ++i) {
@@ -46,14 +48,18 @@ Model KeepColumns(const Model& model, std::span<const uint32_t> columns) {
     if (kept.name.empty()) kept.name = std::to_string(column);
   }
   const auto dropped = uint32_t(model.column_count() - columns.size());
-  ForEachFeature(parts, [&](uint32_t& feature) {
-    const bool is_of_counter = feature >= model.column_count();
-    feature = is_of_counter
-                  ? feature - dropped
-                  : uint32_t(std::ranges::lower_bound(columns, feature) - columns.begin());
-  });
-  for (Forest& forest : parts.forests) forest.covers = {};
-  return Model::Build(std::move(parts));
+  const auto build = [&](ModelParts old) {
+    ForEachFeature(old, [&](uint32_t& feature) {
+      const bool is_computed = feature >= model.column_count();
+      feature = is_computed
+                    ? feature - dropped
+                    : uint32_t(std::ranges::lower_bound(columns, feature) - columns.begin());
+    });
+    for (Forest& forest : old.forests) forest.covers = {};
+    return Model::Build(std::move(old));
+  };
+  for (const Model& stage : model.stages()) parts.stages.push_back(build(stage.parts()));
+  return build(std::move(parts));
 }
 
 }  // namespace ortboost::trees

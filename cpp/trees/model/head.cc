@@ -111,14 +111,11 @@ HeadWidths Validate(const Head& head, size_t totals) {
   for (size_t i = 0; i < head.steps.size(); ++i) {
     const Step& step = head.steps[i];
     ValidateStep(step, i, widths.scores);
-    Require(i >= head.explained_steps || IsLinear(step.operation), "step ", i,
-            " of the head is not linear, so it cannot be explained");
+    Require(i >= head.explained_steps || IsLinear(step.operation) || GivesLabel(step.operation),
+            "step ", i, " of the head is not linear, so it cannot be explained");
     if (step.operation == Operation::kCombine) widths.scores = step.count;
     if (i < head.margin_steps) widths.margins = widths.scores;
-    if (GivesLabel(step.operation)) {
-      Require(i >= head.margin_steps, "step ", i, " of the head gives a label before the margins");
-      ++widths.labels;
-    }
+    if (GivesLabel(step.operation)) ++widths.labels;
     widths.widest = std::max(widths.widest, widths.scores);
   }
   Require(!head.scores_are_vector || widths.scores == 1, widths.scores,

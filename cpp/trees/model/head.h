@@ -99,10 +99,12 @@ enum class LabelType : uint8_t {
 
 struct Head {
   std::vector<Step> steps;
-  // The row holds the margins after this many steps. None of those gives a label.
+  // The row holds the margins after this many steps. A label that one of those gives takes no
+  // account of offsets.
   uint32_t margin_steps = 0;
-  // SHAP values explain the row after this many steps, which only add, multiply, divide and
-  // combine. That is the margin, except in an isolation forest, where it is the mean depth.
+  // SHAP values explain the row after this many steps, which change it only by adding, multiplying,
+  // dividing and combining. That is the margin, except in an isolation forest, where it is the mean
+  // depth.
   uint32_t explained_steps = 0;
   // A caller may give each row an offset, such as the logarithm of an exposure. It is added to the
   // margins, but XGBoost's takes the place of the one forest's start values.

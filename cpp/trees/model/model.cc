@@ -50,14 +50,40 @@ bool CanNarrowThresholds(const Forest& forest) {
          forest.precisions.thresholds == Precision::kFloat64 && !forest.NeedsFloat64Input();
 }
 
-void RequireFeaturesExist(const Columns& columns, const Forest& forest) {
+// The fewest columns that hold the forest's features and players.
+size_t CountColumns(const Forest& forest) {
+  size_t columns = CountFeatures(forest);
+  for (const uint32_t column : forest.covers.player_columns.items) {
+    Require(column < kMaxFeatures, "a player names column ", column);
+    columns = std::max(columns, size_t{column} + 1);
+  }
+  return columns;
+}
+
+void RequireFeaturesExist(const Columns& columns, size_t features, const Forest& forest) {
+  if (columns.inputs.empty()) return;
   for (const uint32_t column : forest.covers.player_columns.items) {
     Require(column < columns.inputs.size(), "a player names column ", column, " of ",
             columns.inputs.size());
   }
-  if (columns.inputs.empty()) return;
-  Require(CountFeatures(forest) <= columns.CountFeatures(), "the trees read ",
-          CountFeatures(forest), " features, but the model has ", columns.CountFeatures());
+  Require(CountFeatures(forest) <= features, "the trees read ", CountFeatures(forest),
+          " features, but the model has ", features);
+}
+
+// Returns the number of features after the last stage.
+size_t ValidateStages(const ModelParts& parts) {
+  Require(parts.stages.empty() || !parts.columns.inputs.empty(), "stages need columns");
+  size_t features = parts.columns.CountFeatures();
+  for (const Model& stage : parts.stages) {
+    Require(stage.columns().inputs.empty() && stage.widths().labels == 0,
+            "a stage has neither columns nor labels");
+    for (const Forest& forest : stage.forests()) {
+      RequireFeaturesExist(parts.columns, features, forest);
+    }
+    features += stage.widths().scores;
+    Require(features <= kMaxFeatures, "the stages give more than ", kMaxFeatures, " features");
+  }
+  return features;
 }
 
 }  // namespace
@@ -68,13 +94,15 @@ Model Model::Build(ModelParts parts) {
   Validate(parts.columns);
   Model model;
   model.column_count_ = parts.columns.inputs.size();
+  model.feature_count_ = ValidateStages(parts);
   size_t totals = 0;
   for (Forest& forest : parts.forests) {
     Validate(forest);
-    RequireFeaturesExist(parts.columns, forest);
+    RequireFeaturesExist(parts.columns, model.feature_count_, forest);
     if (CanNarrowThresholds(forest)) NarrowThresholds(forest);
     if (parts.columns.inputs.empty()) {
-      model.column_count_ = std::max(model.column_count_, CountFeatures(forest));
+      model.column_count_ = std::max(model.column_count_, CountColumns(forest));
+      model.feature_count_ = model.column_count_;
     }
     totals += forest.outputs;
   }
@@ -88,8 +116,17 @@ Model Model::Build(ModelParts parts) {
   return model;
 }
 
+std::vector<const Forest*> Model::AllForests() const {
+  std::vector<const Forest*> all;
+  for (const Model& stage : stages()) {
+    for (const Forest& forest : stage.forests()) all.push_back(&forest);
+  }
+  for (const Forest& forest : forests()) all.push_back(&forest);
+  return all;
+}
+
 bool Model::NeedsFloat64Input() const {
-  return std::ranges::any_of(forests(), &Forest::NeedsFloat64Input);
+  return std::ranges::any_of(AllForests(), &Forest::NeedsFloat64Input);
 }
 
 bool Model::KeepsFloat64Input() const {
@@ -99,11 +136,13 @@ bool Model::KeepsFloat64Input() const {
   };
   const auto step_does = [](const Step& step) { return step.precision == Precision::kOfInput; };
   return std::ranges::any_of(forests(), forest_does) ||
-         std::ranges::any_of(head().steps, step_does);
+         std::ranges::any_of(head().steps, step_does) ||
+         std::ranges::any_of(stages(), &Model::KeepsFloat64Input);
 }
 
 bool Model::HasGpuKernel() const {
-  return columns().MatrixHoldsFeatures() && forests().size() == 1 && forests()[0].linear.empty();
+  return columns().MatrixHoldsFeatures() && forests().size() == 1 && forests()[0].linear.empty() &&
+         stages().empty();
 }
 
 }  // namespace ortboost::trees

@@ -18,13 +18,7 @@ namespace ortboost::trees {
 
 inline constexpr size_t kMaxForests = size_t{1} << 16;
 
-struct ModelParts {
-  Columns columns = {};
-  std::vector<Forest> forests = {};  // Arranged: see arrange.h.
-  Head head = {};
-  // Facts that change no answer, such as the name and the version of the trainer.
-  std::map<std::string, std::string> notes = {};
-};
+struct ModelParts;
 
 // It is immutable, and its copies share their memory.
 class Model {
@@ -34,12 +28,17 @@ class Model {
   static Model Build(ModelParts parts);
 
   const ModelParts& parts() const { return *parts_; }
-  const Columns& columns() const { return parts_->columns; }
-  const std::vector<Forest>& forests() const { return parts_->forests; }
-  const Head& head() const { return parts_->head; }
+  const Columns& columns() const;
+  const std::vector<Forest>& forests() const;
+  const Head& head() const;
+  const std::vector<Model>& stages() const;
   const HeadWidths& widths() const { return widths_; }
   // The columns that it declares. If it declares none, the fewest that an input can have.
   size_t column_count() const { return column_count_; }
+  // Those of the columns, the counters and the stages.
+  size_t feature_count() const { return feature_count_; }
+  // The forests of the stages, and then its own.
+  std::vector<const Forest*> AllForests() const;
 
   bool NeedsFloat64Input() const;
   // Whether a float64 input is treated otherwise than the same input rounded to float32.
@@ -52,7 +51,24 @@ class Model {
 
   std::shared_ptr<const ModelParts> parts_;
   HeadWidths widths_{};
-  size_t column_count_ = 0;
+  size_t column_count_ = 0, feature_count_ = 0;
 };
+
+struct ModelParts {
+  Columns columns = {};
+  std::vector<Forest> forests = {};  // Arranged: see arrange.h.
+  Head head = {};
+  // Facts that change no answer, such as the name and the version of the trainer.
+  std::map<std::string, std::string> notes = {};
+  // Models whose scores are further features, as the members of a stack are for its final trees.
+  // They have no columns, labels or stages of their own. Each reads the features so far, and adds
+  // its scores in float64. So whatever follows the first stage has a float64 input.
+  std::vector<Model> stages = {};
+};
+
+inline const Columns& Model::columns() const { return parts_->columns; }
+inline const std::vector<Forest>& Model::forests() const { return parts_->forests; }
+inline const Head& Model::head() const { return parts_->head; }
+inline const std::vector<Model>& Model::stages() const { return parts_->stages; }
 
 }  // namespace ortboost::trees

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "trees/model/matrix.h"
@@ -31,6 +32,12 @@ std::unique_ptr<BlockPredictor> MakePackedPredictor(const Model& model, bool inp
 // bits of its totals and of its arithmetic. Its exp and log are libm's, so links may differ in the
 // last places.
 std::unique_ptr<BlockPredictor> MakeOracle(const Model& model, bool input_is_float64);
+
+// Both of those leave a model's stages out. This one runs them first, each with a predictor from
+// `make`, which then gives the one for the model's own forests and head.
+using PredictorMaker = std::function<std::unique_ptr<BlockPredictor>(const Model&, bool)>;
+std::unique_ptr<BlockPredictor> MakeWithStages(const Model& model, bool input_is_float64,
+                                               const PredictorMaker& make);
 
 // The rows, up to `most`, of which a block's working memory stays in the cache.
 size_t RowsThatFit(size_t bytes_per_row, size_t most);

@@ -27,8 +27,10 @@ Predictor::Predictor(const Model& model, DType input_type, Method method)
   RequireInputType(model, input_type);
   const bool is_float64 = input_type == DType::kFloat64 && model.KeepsFloat64Input();
   encoder_ = std::make_unique<Encoder>(model, is_float64 ? DType::kFloat64 : DType::kFloat32);
-  blocks_ = method == Method::kOracle ? MakeOracle(model, is_float64)
-                                      : MakePackedPredictor(model, is_float64, method);
+  blocks_ = MakeWithStages(model, is_float64, [method](const Model& part, bool takes_float64) {
+    return method == Method::kOracle ? MakeOracle(part, takes_float64)
+                                     : MakePackedPredictor(part, takes_float64, method);
+  });
 }
 
 Predictor::Predictor(Predictor&&) noexcept = default;

@@ -1,5 +1,7 @@
 #include "trees/storage/codec.h"
 
+#include <utility>
+
 #include "core/error.h"
 #include "trees/model/onnx_head.h"
 #include "trees/storage/parts.h"
@@ -88,15 +90,23 @@ void WriteSection(std::string_view tag, const Part& part, ByteWriter& out) {
   std::memcpy(&out.bytes[start + kTagBytes], &length, sizeof length);
 }
 
-void WriteFormat2(const ModelParts& parts, ByteWriter& out) {
-  if (!parts.columns.inputs.empty()) WriteSection("COLS", parts.columns.inputs, out);
-  for (const Counter& counter : parts.columns.counters) WriteSection("CNTR", counter, out);
-  for (const Forest& forest : parts.forests) {
+void WriteForests(std::span<const Forest> forests, ByteWriter& out) {
+  for (const Forest& forest : forests) {
     WriteSection("TREE", forest, out);
     if (!forest.linear.empty()) WriteSection("LINE", forest.linear, out);
     if (!forest.covers.empty()) WriteSection("covr", forest.covers, out);
     if (!forest.leaf_numbers.empty()) WriteSection("leaf", forest.leaf_numbers, out);
   }
+}
+
+void WriteFormat2(const ModelParts& parts, ByteWriter& out) {
+  if (!parts.columns.inputs.empty()) WriteSection("COLS", parts.columns.inputs, out);
+  for (const Counter& counter : parts.columns.counters) WriteSection("CNTR", counter, out);
+  for (const Model& stage : parts.stages) {
+    WriteForests(stage.forests(), out);
+    WriteSection("STAG", stage.head(), out);
+  }
+  WriteForests(parts.forests, out);
   WriteSection("HEAD", parts.head, out);
   if (!parts.notes.empty()) WriteSection("note", parts.notes, out);
 }
@@ -123,6 +133,11 @@ void AddSection(const Section& section, ModelParts& parts) {
   if (tag == "LINE") return ReadSection(section, last_forest().linear);
   if (tag == "covr") return ReadSection(section, last_forest().covers);
   if (tag == "leaf") return ReadSection(section, last_forest().leaf_numbers);
+  if (tag == "STAG") {
+    ModelParts stage{.forests = std::exchange(parts.forests, {})};
+    ReadSection(section, stage.head);
+    return parts.stages.push_back(Model::Build(std::move(stage)));
+  }
   if (tag == "HEAD") return ReadSection(section, parts.head);
   if (tag == "note") return ReadSection(section, parts.notes);
   Require(section.MayBeSkipped(), "the stored forest has the section '", Printable(tag),
