@@ -1,0 +1,133 @@
+"""Following the steps of a pipeline, from one table to the next."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ortboost._convert.sklearn._encoders import encode
+from ortboost._convert.sklearn._fitted import RefusalError, changed, own_name, reading
+from ortboost._convert.sklearn._numbers import binarize, discretize, impute, scale, weigh
+from ortboost._convert.sklearn._table import OBJECT, Table
+
+
+def follow(step: Any, table: Table) -> Table:
+    """What a fitted transformer makes of a table."""
+    if step is None or step == "passthrough":
+        return table
+    if own_name(step) not in _STEPS:
+        raise RefusalError(
+            step,
+            "it is none of the steps that ortboost can fold into trees. Apply it yourself, and "
+            "convert the steps after it",
+        )
+    with reading(step):
+        return _STEPS[own_name(step)](step, table)
+
+
+def _gives_frames(step: Any) -> bool:
+    """Whether its output is a DataFrame, in which each column keeps its own type."""
+    from sklearn import get_config
+
+    chosen = getattr(step, "_sklearn_output_config", {}).get("transform")
+    return bool((chosen or get_config()["transform_output"]) != "default")
+
+
+def _follow_pipeline(pipeline: Any, table: Table) -> Table:
+    for _, step in pipeline.steps:
+        table = follow(step, table)
+    return table
+
+
+def _follow_column_transformer(columns: Any, table: Table) -> Table:
+    table.require_width(columns.n_features_in_)
+    blocks = []
+    for name, step, _ in columns.transformers_:
+        positions = columns._transformer_to_input_indices[name]
+        if step == "drop" or not len(positions):
+            continue
+        block = _weighted(columns, name, follow(step, table.take(positions)))
+        fitted = columns.output_indices_[name]
+        if len(block) != fitted.stop - fitted.start:
+            raise changed(columns, f"its part {name!r} is not as wide as ortboost expects")
+        blocks.append(block.as_sparse() if columns.sparse_output_ else block.as_dense())
+    return _joined(columns, blocks, table)
+
+
+def _follow_union(union: Any, table: Table) -> Table:
+    parts = [(name, step) for name, step in union.transformer_list if step != "drop"]
+    return _joined(
+        union, [_weighted(union, name, follow(step, table)) for name, step in parts], table
+    )
+
+
+def _weighted(whole: Any, name: str, block: Table) -> Table:
+    weight = (whole.transformer_weights or {}).get(name)
+    return block if weight is None or not len(block) else weigh(block, weight)
+
+
+def _joined(whole: Any, blocks: list[Table], table: Table) -> Table:
+    joined = table.stack(blocks)
+    if _gives_frames(whole):
+        return joined
+    # pandas makes objects of a DataFrame that has both booleans and numbers.
+    mixes = any(len({dtype.kind == "b" for dtype in block.dtypes}) == 2 for block in blocks)
+    if mixes and not joined.is_sparse:
+        return joined.with_features(joined.features, OBJECT)
+    return joined.as_array()
+
+
+def _select(selector: Any, table: Table) -> Table:
+    from sklearn.utils import get_tags
+
+    support = selector.get_support()
+    table.require_width(len(support))
+    if not _gives_frames(selector):
+        table = table.as_array()
+        if not get_tags(selector).input_tags.allow_nan:
+            table.refuse_missing(selector)
+    return table.take(np.flatnonzero(support))
+
+
+def _pass_through(step: Any, table: Table) -> Table:
+    if step.func is not None:
+        raise RefusalError(
+            step, f"ortboost cannot know what {getattr(step.func, '__name__', 'its function')} does"
+        )
+    if step.validate:
+        table.refuse_missing(step)
+    return table.as_array() if step.validate else table
+
+
+_SELECTORS = (
+    "GenericUnivariateSelect",
+    "RFE",
+    "RFECV",
+    "SelectFdr",
+    "SelectFpr",
+    "SelectFromModel",
+    "SelectFwe",
+    "SelectKBest",
+    "SelectPercentile",
+    "SequentialFeatureSelector",
+    "VarianceThreshold",
+)
+
+_STEPS: dict[str, Callable[[Any, Table], Table]] = {
+    "Binarizer": binarize,
+    "ColumnTransformer": _follow_column_transformer,
+    "FeatureUnion": _follow_union,
+    "FrozenEstimator": lambda frozen, table: follow(frozen.estimator, table),
+    "FunctionTransformer": _pass_through,
+    "KBinsDiscretizer": discretize,
+    "MaxAbsScaler": scale,
+    "MinMaxScaler": scale,
+    "OneHotEncoder": encode,
+    "OrdinalEncoder": encode,
+    "Pipeline": _follow_pipeline,
+    "RobustScaler": scale,
+    "SimpleImputer": impute,
+    "StandardScaler": scale,
+    "TargetEncoder": encode,
+    **dict.fromkeys(_SELECTORS, _select),
+}

@@ -1,0 +1,110 @@
+"""What one step of a pipeline hands to the next, described and never computed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ortboost._convert.sklearn._fitted import name_of
+from ortboost._convert.sklearn._program import FLOAT32, FLOAT64
+from ortboost._errors import OrtboostError
+from ortboost._fold import Feature, Folder, NumberFeature, TextColumn, blank_zeros
+
+OBJECT = np.dtype(object)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A feature for each column, and the type in which scikit-learn holds it.
+
+    The types matter, because a step computes in float32 only if it gets nothing wider.
+    """
+
+    folder: Folder
+    # What each model so far makes of an entry that a sparse input lacks. All tables share this.
+    absent_meanings: set[str]
+    features: Sequence[Feature | TextColumn]
+    dtypes: Sequence[np.dtype[Any]]
+    # For a sparse matrix, the features as they were when it was made: it lacks their zeros.
+    sparse_since: Sequence[Feature] | None = None
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparse_since is not None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of one array that holds all columns."""
+        return np.result_type(*set(self.dtypes))
+
+    @property
+    def float_type(self) -> np.dtype[Any]:
+        """What a step that needs floats converts the columns to."""
+        return FLOAT32 if self.dtype == FLOAT32 else FLOAT64
+
+    def require_width(self, width: int) -> None:
+        if len(self) != width:
+            raise OrtboostError(f"it takes {width} features, but gets {len(self)}")
+
+    def numbers(self) -> list[Feature]:
+        for feature in self.features:
+            if isinstance(feature, TextColumn):
+                raise OrtboostError(
+                    f"it takes numbers, but {self.folder.describe(feature)} is text"
+                )
+        return [feature for feature in self.features if not isinstance(feature, TextColumn)]
+
+    def refuse_missing(self, step: object) -> None:
+        """Record that the step raises an error for NaN in any column."""
+        for feature in self.features:
+            if not isinstance(feature, TextColumn):
+                self.folder.refuse(feature, np.isnan(feature.values), name_of(step))
+
+    def record_reader(self, absent_means: str = "zero") -> None:
+        """Record that a model reads this table, and what it takes an absent entry for."""
+        for feature in self.features:
+            if feature.column < len(self.folder.inputs):
+                # The steps compute otherwise on a sparse matrix than they were followed here.
+                is_raw = isinstance(feature, NumberFeature) and feature.is_unchanged
+                self.absent_meanings.add(absent_means if is_raw else "refused")
+
+    def with_features(self, features: Sequence[Feature | TextColumn], dtype: np.dtype[Any]) -> Self:
+        """An array of these features. A sparse matrix keeps the entries that it has."""
+        return replace(self, features=features, dtypes=[dtype] * len(features))
+
+    def take(self, positions: Iterable[int]) -> Self:
+        positions = list(positions)
+        since = None if self.sparse_since is None else [self.sparse_since[i] for i in positions]
+        features, dtypes = (
+            [self.features[i] for i in positions],
+            [self.dtypes[i] for i in positions],
+        )
+        return replace(self, features=features, dtypes=dtypes, sparse_since=since)
+
+    def as_array(self) -> Self:
+        return self.with_features(self.features, self.dtype) if len(self) else self
+
+    def as_dense(self) -> Self:
+        return replace(self, sparse_since=None)
+
+    def as_sparse(self) -> Self:
+        return self if self.is_sparse else replace(self, sparse_since=self.numbers())
+
+    def stack(self, blocks: Sequence["Table"]) -> "Table":
+        """The blocks side by side, each column with its own type. It is sparse if any block is."""
+        features = [feature for block in blocks for feature in block.features]
+        dtypes = [dtype for block in blocks for dtype in block.dtypes]
+        if not any(block.is_sparse for block in blocks):
+            return replace(self, features=features, dtypes=dtypes, sparse_since=None)
+        since = [feature for block in blocks for feature in block.as_sparse().sparse_since or ()]
+        return replace(self, features=features, dtypes=dtypes, sparse_since=since)
+
+    def with_absent_as_missing(self) -> Self:
+        """The table as XGBoost sees it."""
+        if self.sparse_since is None:
+            return self
+        return replace(self, features=blank_zeros(self.numbers(), self.sparse_since))

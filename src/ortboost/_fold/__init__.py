@@ -1,0 +1,38 @@
+"""Folding per-column preprocessing into forests. docs/internals/folding.md explains the method.
+
+A reader of some kind of pipeline starts from `Folder.inputs`, and follows each step with the
+functions here, which give new features. It hands the last features to the `Folder` with the trees
+or the coefficients that read them. Nothing here knows whose pipeline it is.
+"""
+
+from ortboost._fold._curves import Floats, Monotone
+from ortboost._fold._features import (
+    CategoryFeature,
+    Feature,
+    NumberFeature,
+    TextColumn,
+    blank_zeros,
+    freeze,
+    one_hot,
+    replace_value,
+    split_at_value,
+    transform,
+)
+from ortboost._fold._folder import Folder, PendingForest
+
+__all__ = [
+    "CategoryFeature",
+    "Feature",
+    "Floats",
+    "Folder",
+    "Monotone",
+    "NumberFeature",
+    "PendingForest",
+    "TextColumn",
+    "blank_zeros",
+    "freeze",
+    "one_hot",
+    "replace_value",
+    "split_at_value",
+    "transform",
+]
