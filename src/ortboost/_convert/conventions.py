@@ -43,7 +43,7 @@ class Conventions:
             prediction=cast(Prediction, prediction),
             labels_are_column=notes.get("labels_are_column") == "1",
             has_probabilities=notes.get("probabilities") == "1",
-            has_anomaly_scores=model.scores_are_vector and model.labels == [-1, 1],
+            has_anomaly_scores="anomaly_scores" in notes,
             default_dtype=_float_type(notes.get("default_dtype")),
             score_dtype=_float_type(notes.get("score_dtype")),
             sparse_absent={"missing": np.nan, "zero": 0.0}.get(notes.get("sparse_absent", "")),

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from ortboost import _native
 from ortboost._convert import boosters
+from ortboost._convert.sklearn import is_estimator, read_estimator
 from ortboost._errors import OrtboostError
 
 _TELLING_BYTES = 1024
@@ -40,7 +41,8 @@ class TrainedSource:
 
     def read(self, dtype: DTypeLike = np.float64) -> _native.Model:
         """Return the model for inputs of this type, which matters only to a pipeline."""
-        assert self.saved
+        if self.saved is None:
+            return read_estimator(self.fitted, dtype=dtype)
         options = self.options
         return boosters.read_saved(self.saved, self.name, options.missing, options.categories)
 
@@ -81,6 +83,11 @@ def _identify(source: Any, options: ConvertOptions) -> Any:
     name = f"the {type(source).__name__}"
     if boosters.is_booster(source):
         return TrainedSource(name, options, boosters.save_booster(source), source)
+    if is_estimator(source):
+        for option in ("missing", "categories"):
+            if getattr(options, option) is not None:
+                raise OrtboostError(f"{option!r} is for a booster, and {name} knows its own")
+        return TrainedSource(name, options, None, source)
     raise OrtboostError(
         "a model is a path, the bytes of a file, an ONNX ModelProto, or a fitted model of XGBoost, "
         f"LightGBM, CatBoost or scikit-learn, and not of the type {type(source).__name__}"
