@@ -87,7 +87,8 @@ def as_ort_input(model: ModelProto) -> Iterator[bytes | str]:
     if content := _serialize(model):
         yield content
         return
-    with TemporaryDirectory() as folder:
+    # Windows cannot remove a file that a session still has mapped.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         _save_split(model, path := Path(folder, "model.onnx"))
         yield str(path)
 

@@ -7,6 +7,7 @@ when a model needs it. A file that is already rewritten does not.
 import os
 import re
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -65,13 +66,14 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         def start(model: Any) -> None:
             open_on_runtime(model, options, providers, provider_options, **kwargs)
 
-        # `set_providers` opens the model again, so temporary files live as long as the session.
-        self._files = ExitStack()
-        source = _as_stock_takes_it(path_or_bytes, self._files)
         fuse_for = preferred_provider(providers) if fuse else None
-        rewrite = partial(_rewrite, source, sess_options, corrections, fuse_for, self._files)
-        if warning := _start_rewritten(start, source, rewrite, may_fall_back=device != "cuda"):
-            warnings.warn(warning, stacklevel=2)
+        with ExitStack() as files:
+            source = _as_stock_takes_it(path_or_bytes, files)
+            rewrite = partial(_rewrite, source, sess_options, corrections, fuse_for, files)
+            if warning := _start_rewritten(start, source, rewrite, may_fall_back=device != "cuda"):
+                warnings.warn(warning, stacklevel=2)
+            # `set_providers` opens the model again, so temporary files live as long as the session.
+            weakref.finalize(self, files.pop_all().close)
 
         self._output_names = [output.name for output in self.get_outputs()]
         self._input_names = {value.name for value in self.get_inputs()}
