@@ -23,6 +23,11 @@ def echo(declaration):
     return parse(f"echo ({declaration} x) => ({declaration} y) {{ y = Identity(x) }}")
 
 
+def write(path, table, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(table), path, row_group_size=50_000, **options)
+
+
 def numbered_rows(rows):
     """Return a table for REGRESSOR with an `id`, and the answers of `InferenceSession`."""
     ((name, sample),) = REGRESSOR.feeds.items()

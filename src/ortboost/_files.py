@@ -20,7 +20,7 @@ def require_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
 
     Commands call this before their long work starts.
     """
-    folder = _behind_link(path).parent
+    folder = behind_link(path).parent
     if not folder.is_dir():
         raise OrtboostError(f"cannot write {path}: there is no folder {folder}")
     if not os.access(folder, os.W_OK):
@@ -51,7 +51,7 @@ def replacing(path: str | os.PathLike[str], inputs: Sequence[Path] = ()) -> Iter
     """
     require_writable(output := Path(path), inputs)
     # A rename is atomic only within one file system.
-    parent = _behind_link(output).parent
+    parent = behind_link(output).parent
     with _blaming(output), tempfile.TemporaryDirectory("", _SCRATCH_PREFIX, parent) as folder:
         scratch = Path(folder, output.name)
         yield scratch
@@ -64,7 +64,7 @@ def replacing(path: str | os.PathLike[str], inputs: Sequence[Path] = ()) -> Iter
 
 def move_into_place(written: Path, output: Path) -> None:
     """Make a finished file the output, or a finished folder if the output is absent or empty."""
-    target = _behind_link(output)
+    target = behind_link(output)
     if written.is_file():
         # Otherwise a crash soon after the rename could leave neither the old file nor the new one.
         with written.open("rb+") as file:
@@ -76,7 +76,8 @@ def move_into_place(written: Path, output: Path) -> None:
     written.replace(target)
 
 
-def _behind_link(path: Path) -> Path:
+def behind_link(path: Path) -> Path:
+    """Return the target of a symbolic link, which need not exist, and any other path as it is."""
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 

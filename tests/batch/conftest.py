@@ -1,3 +1,4 @@
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -13,5 +14,16 @@ def command(tmp_path, monkeypatch):
         result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return result.stdout
+
+    return run
+
+
+@pytest.fixture
+def scores(command):
+    """Run `predict` with model.onnx, and return the columns that it writes."""
+
+    def run(data, *options):
+        command("predict", "model.onnx", data, "-o", "out.parquet", *options)
+        return pq.read_table("out.parquet").to_pydict()
 
     return run

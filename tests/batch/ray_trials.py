@@ -1,63 +1,79 @@
-"""What test_ray.py runs in a network namespace: python ray_trials.py TRIAL
+"""What test_ray.py runs in a network namespace. All trials share one Ray, which is slow to start.
 
-Each trial works in the current folder, which holds `rows`, and writes what it saw to seen.json.
+It works in the current folder, and writes what it saw to seen.json.
 """
 
 import json
+import os
+import shutil
+import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import psutil
+from typer.testing import CliRunner
 
-PREDICT = [sys.executable, "-m", "ortboost", "predict", "model.onnx", "--keep=id", "--engine=ray"]
+from ortboost._cli import app
+from ortboost._jobs import ray_engine
 
-
-def busy_workers(job):
-    """Return the Ray workers that have an unfinished file of results open."""
-    found = []
-    for process in job.children(recursive=True):
-        with suppress(psutil.Error):
-            if any("/part-" in file.path for file in process.open_files()):
-                found.append(process)
-    return found
+PREDICT = ["predict", "model.onnx", "--keep=id", "--engine=ray", "--json"]
+LOG = Path("attempts").absolute()
 
 
-def kill_a_worker():
-    job = psutil.Popen([*PREDICT, "rows", "-oout", "--threads=2", "--json"], stdout=subprocess.PIPE)
-    seen = {}
-    while not seen and job.poll() is None:
-        if len(workers := busy_workers(job)) == 2:
-            workers[0].suspend()
-            if workers[0] in busy_workers(job):
-                seen = {
-                    "listening": [c.laddr.ip for c in psutil.net_connections() if not c.raddr],
-                    "programs": [" ".join(p.cmdline()) for p in job.children()],
-                    "environment": workers[0].environ(),
-                    "output_visible": Path("out").exists(),
-                }
-                workers[0].kill()
-            else:
-                workers[0].resume()
-        time.sleep(0.005)
-    printed, _ = job.communicate()
-    return seen | {"status": job.returncode, "printed": printed.decode()}
+def dying(first_row, deaths):
+    """Return a task that logs its attempts, and is killed while it writes one piece's part."""
+    score = ray_engine._score
+
+    def task(job, piece, threads):
+        with LOG.open("a") as log:
+            print(piece.source.file.first_row, file=log)
+        attempts = LOG.read_text().split().count(str(first_row))
+        if piece.source.file.first_row == first_row and attempts <= deaths:
+            job.write(piece.part, (os.kill(os.getpid(), signal.SIGKILL) for _ in "1"))
+        return score(job, piece, threads)
+
+    return task
 
 
-def use_a_cluster():
-    from ortboost._jobs.ray_engine import connected
+def predict(*arguments, dies_on=-1, deaths=0):
+    """Run the command in this process. Return its report or error, and the pieces that it tried."""
+    LOG.write_text("")
+    score, ray_engine._score = ray_engine._score, dying(dies_on, deaths)
+    result = CliRunner().invoke(app, [*PREDICT, *arguments])
+    ray_engine._score = score
+    return {
+        "report": json.loads(result.stdout or "null"),
+        "error": result.exception and str(result.exception),
+        "attempts": sorted(map(int, LOG.read_text().split())),
+        "folder": sorted(path.name for path in Path().iterdir()),
+    }
 
-    with connected(None, cores=2):
-        import ray
 
-        address = ray.get_runtime_context().gcs_address
-        command = [*PREDICT, "rows", "-orefused", "--address", address, "--workers=1"]
-        refused = subprocess.run(command, capture_output=True, text=True)
-        exec(Path("recipe.py").read_text(), {})
-    return {"status": refused.returncode, "error": refused.stderr}
+def trials():
+    import ray
+
+    yield "killed once", predict("rows", "-o", "once", dies_on=300, deaths=1)
+    always = ["rows", "-o", "always"]
+    yield "killed always", predict(*always, "--workers=1", dies_on=600, deaths=99)
+    yield "resumed", predict(*always, "--resume")
+
+    yield "bad cell", predict("bad", "-o", "mended", "--workers=1")
+    shutil.copy("good.parquet", "bad/2")
+    yield "mended", predict("bad", "-o", "mended", "--resume")
+
+    address = ray.get_runtime_context().gcs_address
+    command = [sys.executable, "-m", "ortboost", *PREDICT, "rows", "-ojoined", "--address", address]
+    yield "joined", json.loads(subprocess.check_output(command))
+    exec(Path("recipe.py").read_text(), {})
+
+    programs = psutil.Process().children(recursive=True)
+    yield "programs", [" ".join(program.cmdline()) for program in programs if program.is_running()]
+    yield "listening", [c.laddr.ip for c in psutil.net_connections() if not c.raddr]
 
 
 if __name__ == "__main__":
-    Path("seen.json").write_text(json.dumps(globals()[sys.argv[1]]()))
+    with ray_engine.connected(None, cores=2):
+        ray_engine.connected = lambda *_: redirect_stdout(sys.stderr)
+        Path("seen.json").write_text(json.dumps(dict(trials())))

@@ -1,8 +1,11 @@
 import csv
 import gzip
+import io
 from pathlib import Path
 
+import numpy as np
 import onnx
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from tables import echo
@@ -67,6 +70,76 @@ def test_file_names(predict):
     Path("rows1.CSV").write_text("id,a,b\nother,0,0\n")
     assert predict(CLEAN, "--keep", "id", name="rows[1].CSV") == RESULT
     assert predict(gzip.compress(CLEAN.encode()), "--keep", "id", name="rows.csv.gz") == RESULT
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut", "checksum", "not packed"])
+def test_a_damaged_gzip_file_is_refused(predict, damage):
+    packed = bytearray(gzip.compress(CLEAN.encode(), compresslevel=0))
+    assert predict(bytes(packed), "--keep=id", name="rows.CSV.GZ") == RESULT
+    packed[{"flipped": packed.index(b"1.5"), "checksum": -6}.get(damage, 4)] ^= 2
+    content = {"cut": packed[:-4], "not packed": CLEAN.encode()}.get(damage, packed)
+    with pytest.raises(ValueError, match=r"^rows\.csv\.gz: is damaged, or is not gzip"):
+        predict(bytes(content), "--keep=id", name="rows.csv.gz")
+
+
+def test_other_compressions(predict):
+    packed = pa.compress(CLEAN.encode(), "zstd", asbytes=True)
+    assert predict(packed, "--keep=id", name="rows.csv.zst") == RESULT
+    with pytest.raises(ValueError, match="is damaged, or is not zstd"):
+        predict(packed[:-3], "--keep=id", name="rows.csv.zst")
+    with pytest.raises(ValueError, match=r"unpack this \.bz2 file first"):
+        predict(b"BZh", name="rows.csv.bz2")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sign", [";", "\t", "|", " "])
+def test_one_column_of_text_keeps_its_rows_whatever_its_cells_hold(predict, sign):
+    onnx.save(echo("string[N, 1]"), "model.onnx")
+    cells = [f"a{sign}b", f"c{sign}d", f"e{sign}f"]
+    assert predict("\n".join(["text", *cells]), "--header") == {"y": cells}
+    assert predict("\n".join(["x", *cells])) == {"y": cells}
+    assert predict("\n".join(cells), "--no-header") == {"y": cells}
+    cells = [f"{cell}{sign}z" for cell in cells]
+    content = "id,text\n" + "".join(f"1,{cell}\n" for cell in cells)
+    assert predict(content, "--keep=id") == {"id": ["1"] * 3, "y": cells}
+
+
+def test_a_title_is_still_left_out_if_the_model_finds_its_name_below_it(predict):
+    onnx.save(echo("string[N, 1]"), "model.onnx")
+    with pytest.warns(UserWarning, match="the header is on line 2"):
+        assert predict("Report\nid;x\n1;Oslo\n2;Rome\n") == {"y": ["Oslo", "Rome"]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_missing_values_as_r_writes_them(predict):
+    content = '"","id","a","b"\n"1","NA",1.5,NA\n"2","DE",NA,?\n'
+    with pytest.raises(ValueError, match=r"holds 'NA', .*: pass --na-values NA if that means"):
+        predict(content, "--keep=id")
+    expected = {"id": ["NA", "DE"], "y_0": [1.5, None], "y_1": [None, None]}
+    assert predict(content, "--keep=id", "--na-values=NA,?") == expected
+    assert predict("1,NA\n2,3\n", "--na-values=NA") == {"y_0": [1, 2], "y_1": [None, 3]}
+    assert predict("a;b\n1,5;NA\n", "--na-values=NA", "--decimal-comma")["y_1"] == [None]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("how", "options"),
+    [
+        ({}, []),
+        ({"fmt": "%g", "delimiter": "\t"}, []),
+        ({"delimiter": ",", "header": "a,b"}, ["--columns=a,b"]),
+        ({"header": "a b", "comments": ""}, ["--columns=a,b"]),
+    ],
+)
+def test_files_of_numpys_savetxt(predict, how, options):
+    np.savetxt(saved := io.BytesIO(), [[1.5, -2], [np.nan, 4]], **how)
+    assert predict(saved.getvalue(), *options, name="x.txt") == {"y_0": [1.5, None], "y_1": [-2, 4]}
+
+
+@pytest.mark.parametrize("content", ["# a b\n1 2\n3 4\n", "  1.0   2.0\n 13.0   4.0\n"])
+def test_spaces_that_cannot_be_read_are_named_as_the_cause(predict, content):
+    with pytest.raises(ValueError, match=r"[sS]paces separate cells.*save the file with commas"):
+        predict(content)
 
 
 def test_options_settle_what_is_ambiguous(predict):

@@ -13,16 +13,12 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from tables import REGRESSOR, assert_scored, echo, numbered_rows, parse
+from tables import REGRESSOR, assert_scored, echo, numbered_rows, parse, write
 
 from ortboost._cli.shared import read_data
+from ortboost._inputs.table_options import TableOptions
 
 MODEL = REGRESSOR.model
-
-
-def write(path, table):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table(table), path, row_group_size=50_000)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -32,7 +28,10 @@ def test_parquet_rows_keep_their_order_and_the_sessions_bits(command, threads):
     options = ["-o", "out.parquet", "--keep", "id", "--threads", threads]
     printed = command("predict", MODEL, "rows.parquet", *options)
     assert re.fullmatch(
-        r"Wrote 200,001 rows to out.parquet in .*: [\d,]+ rows per second.\n", printed
+        r"Fed 5 columns by position: 'f0', 'f1', 'f2', 'f3', 'f4'.\n"
+        r"Wrote 200,001 rows to out.parquet.\n"
+        r"Starting and checking took .*s, and scoring .*s: [\d,]+ rows per second.\n",
+        printed,
     )
     assert_scored("out.parquet", answers)
 
@@ -42,6 +41,8 @@ def test_csv_in_and_out_loses_no_bit(command):
     pyarrow.csv.write_csv(table, "rows.csv")
     report = json.loads(command("predict", MODEL, "rows.csv", "-o", "o.csv", "--keep=id", "--json"))
     assert (report["rows"], report["columns"]) == (5_000, ["id", "variable"])
+    assert report["rows_per_second"] == 5_000 / report["scoring_seconds"]
+    assert 0 < report["startup_seconds"] == report["seconds"] - report["scoring_seconds"]
     np.testing.assert_array_equal(
         np.loadtxt("o.csv", "f", delimiter=",", skiprows=1, usecols=1), answers
     )
@@ -90,7 +91,7 @@ def test_a_kept_column_that_csv_cannot_hold_is_named(command, key):
     ("second", "message"),
     [
         ({"id": [1], "b": [1]}, "there is no column 'a'"),
-        ({"id": ["007"], "a": [1]}, "column 'id' is string, but int64 in the first file"),
+        ({"id": [[7]], "a": [1]}, "column 'id' is list.*, but int64 in rows/1.parquet"),
         ({"id": [1] * 70_000, "a": ["1"] * 69_999 + ["x"]}, "row 70,000 of column 'a' holds 'x'"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
     ],
@@ -152,7 +153,7 @@ def test_an_interrupted_job_leaves_nothing(tmp_path, number):
 def test_data_for_the_other_commands_is_a_tables_first_rows(tmp_path):
     table, _ = numbered_rows(100_050)
     write(tmp_path / "rows.parquet", table)
-    (x,) = read_data(MODEL, tmp_path / "rows.parquet", ["id"], None, None, False).values()
+    (x,) = read_data(MODEL, tmp_path / "rows.parquet", TableOptions(keep=["id"])).values()
     np.testing.assert_array_equal(x.T, [column[:100_000] for column in table.columns[1:]])
 
 

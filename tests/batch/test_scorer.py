@@ -2,6 +2,7 @@ import pickle
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from tables import REGRESSOR, echo, numbered_rows, parse
@@ -94,6 +95,46 @@ def test_an_exact_name_wins_over_another_case():
 )
 def test_cells_reach_the_model(declaration, cells, expected):
     np.testing.assert_array_equal(score(echo(declaration), {"x": cells})["y"], expected)
+
+
+SPARK_VECTORS = [
+    {"type": 0, "size": 4, "indices": [1, 3], "values": [2.0, 4.0]},
+    {"type": 1, "size": None, "indices": None, "values": [5.0, 6.0, 7.0, 0.0]},
+    {"type": 0, "size": 4, "indices": [], "values": []},
+]
+MATRIX = np.array([[0, 2, 0, 4], [5, 6, 7, 0], [0, 0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.FixedShapeTensorArray.from_numpy_ndarray(MATRIX),
+        pa.FixedShapeTensorArray.from_numpy_ndarray(MATRIX.reshape(3, 2, 2)),
+        pa.array(SPARK_VECTORS),
+    ],
+    ids=["tensor", "matrix tensor", "Spark"],
+)
+def test_a_column_of_tensors_or_spark_vectors_fills_an_input(column):
+    for first in (0, 1):
+        found = score(echo("float[N, 4]"), {"features": column[first:]})
+        np.testing.assert_array_equal(list(found.values()), MATRIX[first:].T)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dataframe_or_a_dictionary_is_scored_as_a_table():
+    scorer, columns = Scorer(echo("float[N, 2]"), keep="id"), {"a": [1, 3], "b": [2.0, 4.0]}
+    expected = {"id": [5, 7], "y_0": [1, 3], "y_1": [2, 4]}
+    for data in (
+        columns | {"id": [5, 7]},
+        pd.DataFrame(columns | {"id": [5, 7]}, index=["p", "q"]),
+        pd.DataFrame(columns, index=pd.Index([5, 7], name="id")),
+        pd.DataFrame(columns, index=pd.RangeIndex(5, 9, 2, name="id")),
+    ):
+        assert scorer(data).to_pydict() == expected
+    with pytest.raises(ValueError, match="cannot make a table of this ndarray"):
+        scorer(MATRIX)
+    with pytest.raises(ValueError, match=r"cannot make a table of this DataFrame: .*column a"):
+        scorer(pd.DataFrame({"a": [1, "x"]}))
 
 
 def test_a_column_of_lists_fills_an_input():

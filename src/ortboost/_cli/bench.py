@@ -15,12 +15,14 @@ from ortboost._cli.shared import (
     JsonFlag,
     KeepOption,
     ModelArgument,
+    NaValuesOption,
     PlotOption,
     files_of_data,
     files_of_model,
     read_data,
     stderr,
     stdout,
+    table_options,
 )
 from ortboost._errors import OrtboostError
 from ortboost._files import require_writable
@@ -39,6 +41,7 @@ def bench(
     data: DataOption = None,
     keep: KeepOption = None,
     columns: ColumnsOption = None,
+    na_values: NaValuesOption = None,
     header: HeaderFlag = None,
     decimal_comma: DecimalCommaFlag = False,
     batch_sizes: Annotated[
@@ -63,7 +66,7 @@ def bench(
         from ortboost._figures.saving import save_figure
 
         require_writable(plot, [*files_of_model(model), *files_of_data(data)])
-    inputs = read_data(model, data, keep, columns, header, decimal_comma)
+    inputs = read_data(model, data, table_options(keep, columns, na_values, header, decimal_comma))
     points, changes = _measure(model, inputs, batch_sizes or [], threads)
     title = f"{model.name}, {threads} thread{'s' * (threads > 1)}"
     if as_json:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,13 +17,17 @@ from ortboost._cli.shared import (
     JsonFlag,
     KeepOption,
     ModelArgument,
+    NaValuesOption,
     ShapeOption,
     files_of_data,
     files_of_model,
+    is_table,
     parse_shapes,
     read_data,
     stderr,
+    table_options,
 )
+from ortboost._columns import listed
 from ortboost._files import is_same_file, require_writable
 
 _Output = Annotated[
@@ -49,6 +54,7 @@ def optimize(
     data: DataOption = None,
     keep: KeepOption = None,
     columns: ColumnsOption = None,
+    na_values: NaValuesOption = None,
     header: HeaderFlag = None,
     decimal_comma: DecimalCommaFlag = False,
     corrections: Annotated[
@@ -67,7 +73,9 @@ def optimize(
     as_json: JsonFlag = False,
 ) -> None:
     """Rewrite a model, check its answers, measure the gain and write the result."""
-    from ortboost._onnx.model_files import save_model
+    from ortboost._inputs.samples import require_one_name_per_value
+    from ortboost._onnx.column_names import stored_columns
+    from ortboost._onnx.model_files import load_model, save_model
     from ortboost._optimize import optimizing
     from ortboost._optimize.report import Status
 
@@ -76,7 +84,11 @@ def optimize(
         raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
     protected = [*_files_to_keep(model, output), *files_of_data(data)]
     require_writable(output, protected)
-    inputs = read_data(model, data, keep, columns, header, decimal_comma)
+    table = table_options(keep, columns, na_values, header, decimal_comma)
+    if table.columns and not is_table(data):
+        require_one_name_per_value(load_model(model), table.columns)
+    # Without a table to apply them to, the columns' names are only stored.
+    inputs = read_data(model, data, table if is_table(data) else replace(table, columns=None))
     with stderr.status("Rewriting, checking and timing"):
         report = optimizing.optimize(
             model,
@@ -90,12 +102,16 @@ def optimize(
     if report.status == Status.ANSWERS_DIFFER:
         ending = "Nothing was written."
     else:
+        if table.columns:
+            stored_columns(report.model, store=table.columns)
         save_model(report.model, output, protected)
         ending = _HOW_TO_OPEN.format(
             path=output, literal=json.dumps(str(output), ensure_ascii=False)
         )
         if report.status == Status.NOTHING_TO_GAIN:
             ending = f"Wrote {output}, which is the same model."
+        if table.columns:
+            ending = f"Stored the names of the columns: {listed(table.columns)}.\n{ending}"
     print(report.to_json() if as_json else f"{report}\n\n{ending}")
     if as_json and report.check and report.check.doubt:
         warnings.warn(report.check.warning, stacklevel=1)

@@ -1,14 +1,11 @@
 """`ortboost predict`."""
 
 import json
-import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,10 +16,16 @@ from ortboost._cli.shared import (
     JsonFlag,
     KeepOption,
     ModelArgument,
-    describe_table,
-    files_of_model,
+    NaValuesOption,
     stderr,
+    table_options,
 )
+from ortboost._units import format_quantity
+
+if TYPE_CHECKING:
+    from ortboost._jobs.job import Advance
+    from ortboost._jobs.predicting import Outcome
+    from ortboost._tables.dataset import Dataset
 
 
 class Engine(StrEnum):
@@ -32,13 +35,14 @@ class Engine(StrEnum):
 
 def predict(
     model: ModelArgument,
-    data: Annotated[Path, typer.Argument(help="A Parquet file or folder, or a CSV file.")],
+    data: Annotated[Path, typer.Argument(help="A Parquet or CSV file, or a folder of them.")],
     output: Annotated[
         Path,
         typer.Option("--output", "-o", help="A .parquet or .csv file. With Ray, a new folder."),
     ],
     keep: KeepOption = None,
     columns: ColumnsOption = None,
+    na_values: NaValuesOption = None,
     header: HeaderFlag = None,
     decimal_comma: DecimalCommaFlag = False,
     corrections: Annotated[
@@ -55,58 +59,58 @@ def predict(
         int | None,
         typer.Option(min=1, help="Ray workers that share the cores.", show_default="one per core"),
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Keep the finished parts of a Ray job that stopped.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Score Parquet or CSV files, on this machine or on Ray."""
-    if engine != Engine.RAY and (address or workers):
-        raise typer.BadParameter("--address and --workers need --engine ray")
+    start = time.perf_counter()
+    if engine != Engine.RAY and (address or workers or resume):
+        raise typer.BadParameter("--address, --workers and --resume need --engine ray")
     if threads and workers and workers > threads:
         raise typer.BadParameter("each of the --workers needs one of the --threads")
-    from ortboost._jobs import scoring
-    from ortboost._onnx.model_files import load_model
-    from ortboost._tables.sources import open_data
-    from ortboost._units import format_quantity
-
-    start = time.perf_counter()
-    scoring.require_apart(output, data, *files_of_model(model))
-    if engine == Engine.RAY:
-        from ortboost._jobs import ray_engine
-
-        ray_engine.require_folders(data, output)
-    else:
-        scoring.require_file_name(output)
-    with stderr.status("Checking the files"):
-        graph, reading = load_model(model), describe_table(keep, columns, header, decimal_comma)
-        sources, selection = open_data(graph, data, reading)
-    scoring.require_apart(output, *(source.path for source in sources))  # A folder may hold links.
-    rows, cores = sum(source.rows for source in sources), threads or len(os.sched_getaffinity(0))
-    plan = partial(scoring.Job.plan, graph, sources[0], selection, corrections=corrections)
-
-    with ExitStack() as stack:
-        advance = stack.enter_context(_progress_bar(rows))
-        if engine == Engine.RAY:
-            stack.enter_context(ray_engine.connected(address, max(cores, workers or 1)))
-            workers, share = ray_engine.share_cores(threads, workers)
-            ray_engine.run_on_ray(
-                job := plan(threads=share), sources, output, workers, share, advance
-            )
-        else:
-            scoring.run_here(job := plan(threads=1), sources, output, cores, advance)
-        seconds = time.perf_counter() - start
-
-    if as_json:
-        facts = {"output": str(output), "columns": job.schema.names, "rows": rows}
-        print(json.dumps(facts | {"seconds": seconds, "rows_per_second": rows / seconds}, indent=2))
-    else:
-        print(
-            f"Wrote {rows:,} row{'s' * (rows != 1)} to {output} in "
-            f"{format_quantity(seconds, 's')}: {rows / seconds:,.0f} rows per second."
-        )
-
-
-@contextmanager
-def _progress_bar(rows: int) -> Iterator[Callable[[int], None]]:
     from rich.progress import Progress
 
+    from ortboost._jobs import predicting
+
+    table = table_options(keep, columns, na_values, header, decimal_comma)
+    ray = predicting.RayOptions(address, workers, resume) if engine == Engine.RAY else None
+    request = predicting.Request(model, data, output, table, corrections, threads, ray)
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
-        yield partial(progress.advance, progress.add_task("Scoring", total=rows))
+        task = progress.add_task("Checking the files", total=None)
+
+        def start_progress(dataset: "Dataset") -> "Advance":
+            progress.update(task, description="Scoring", total=dataset.rows)
+            return partial(progress.advance, task)
+
+        outcome = predicting.predict(request, start_progress)
+    _print_outcome(outcome, output, time.perf_counter() - start, as_json)
+
+
+def _print_outcome(outcome: "Outcome", output: Path, seconds: float, as_json: bool) -> None:
+    dataset, rows = outcome.dataset, outcome.dataset.rows
+    rate = (rows - outcome.resumed_rows) / outcome.scoring_seconds
+    startup_seconds = seconds - outcome.scoring_seconds
+    if as_json:
+        facts = {
+            "output": str(output),
+            "features": dataset.features,
+            "features_by": "position" if dataset.by_position else "name",
+            "columns": outcome.columns,
+            "rows": rows,
+            "resumed_rows": outcome.resumed_rows,
+            "seconds": seconds,
+            "startup_seconds": startup_seconds,
+            "scoring_seconds": outcome.scoring_seconds,
+            "rows_per_second": rate,
+        }
+        print(json.dumps(facts, indent=2))
+        return
+    print(dataset.describe_features())
+    resumed = f", {outcome.resumed_rows:,} of them from an earlier run" * bool(outcome.resumed_rows)
+    print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}{resumed}.")
+    print(
+        f"Starting and checking took {format_quantity(startup_seconds, 's')}, and scoring "
+        f"{format_quantity(outcome.scoring_seconds, 's')}: {rate:,.0f} rows per second."
+    )

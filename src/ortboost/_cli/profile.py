@@ -14,6 +14,7 @@ from ortboost._cli.shared import (
     HeaderFlag,
     JsonFlag,
     KeepOption,
+    NaValuesOption,
     PlotOption,
     ShapeOption,
     files_of_data,
@@ -21,6 +22,7 @@ from ortboost._cli.shared import (
     parse_shapes,
     read_data,
     stderr,
+    table_options,
 )
 from ortboost._files import require_writable
 
@@ -44,6 +46,7 @@ def profile(
     data: DataOption = None,
     keep: KeepOption = None,
     columns: ColumnsOption = None,
+    na_values: NaValuesOption = None,
     header: HeaderFlag = None,
     decimal_comma: DecimalCommaFlag = False,
     shape: ShapeOption = None,
@@ -87,7 +90,9 @@ def profile(
     if models:
         from ortboost._traces.models import Settings, profile_models
 
-        inputs = read_data(models[0], data, keep, columns, header, decimal_comma)
+        inputs = read_data(
+            models[0], data, table_options(keep, columns, na_values, header, decimal_comma)
+        )
         settings = Settings(
             data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs, sizes
         )

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
+from ortboost._errors import OrtboostError
+from ortboost._inputs.table_options import TableOptions
+
 if TYPE_CHECKING:
     from ortboost._onnx.runtime import Feeds
-    from ortboost._tables.sources import Reading
 
 _MOST_TABLE_ROWS = 100_000
 
@@ -52,8 +54,18 @@ ColumnsOption = Annotated[
     typer.Option(
         "--columns",
         metavar="NAME,...",
-        help="The features, in the model's order.",
-        show_default="by the inputs' names, or in file order",
+        help="The features, in the model's order. `optimize` stores these names in the model.",
+        show_default="by the model's names, or in file order",
+        rich_help_panel=_TABLES,
+    ),
+]
+NaValuesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--na-values",
+        metavar="TEXT,...",
+        help="What a feature holds where its value is missing, such as NA.",
+        show_default="only an empty cell",
         rich_help_panel=_TABLES,
     ),
 ]
@@ -83,17 +95,22 @@ stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
-def describe_table(
-    keep: list[str] | None, columns: list[str] | None, header: bool | None, decimal_comma: bool
-) -> "Reading":
+def table_options(
+    keep: list[str] | None,
+    columns: list[str] | None,
+    na_values: list[str] | None,
+    header: bool | None,
+    decimal_comma: bool,
+) -> TableOptions:
     """Gather the options for tables. Names are listed as in a CSV line, with the same quoting."""
-    from ortboost._tables.sources import Reading
 
-    def names(options: list[str] | None) -> list[str]:
+    def names(options: list[str] | None) -> tuple[str, ...]:
         lines = (line for option in options or () for line in option.splitlines(keepends=True))
-        return [name for row in csv.reader(lines, skipinitialspace=True) for name in row]
+        return tuple(name for row in csv.reader(lines, skipinitialspace=True) for name in row)
 
-    return Reading(names(keep), names(columns) or None, header, decimal_comma)
+    return TableOptions(
+        names(keep), names(columns) or None, names(na_values), header, decimal_comma
+    )
 
 
 def parse_shapes(options: list[str]) -> dict[str, list[int]]:
@@ -116,30 +133,31 @@ def files_of_model(model: Path) -> list[Path]:
 def files_of_data(data: Path | None) -> list[Path]:
     """Return the file that `--data` names, or the files that are read from its folder."""
     if data and data.is_dir():
-        from ortboost._tables.parquet_files import parquet_files
+        from ortboost._tables.folders import find_files
 
-        return parquet_files(data)
+        return find_files(data).files
     return [data] if data else []
 
 
-def read_data(
-    model: Path,
-    data: Path | None,
-    keep: list[str] | None,
-    columns: list[str] | None,
-    header: bool | None,
-    decimal_comma: bool,
-) -> "Path | Feeds | None":
-    """Return `--data` as the pipeline takes it: a NumPy file, or the first rows of a table."""
-    if data is None or data.suffix.lower() in (".npy", ".npz"):
-        if keep or columns or header is not None or decimal_comma:
+def is_table(data: Path | None) -> bool:
+    return data is not None and data.suffix.lower() not in (".npy", ".npz")
+
+
+def read_data(model: Path, data: Path | None, options: TableOptions) -> "Path | Feeds | None":
+    """Return `--data` as `optimize` takes it: a NumPy file, or the first rows of a table."""
+    if data is None or not is_table(data):
+        if options != TableOptions():
             raise typer.BadParameter("the options for Parquet and CSV need such a file as --data")
         return data
     from ortboost._onnx.model_files import load_model
-    from ortboost._tables.sources import read_arrays
+    from ortboost._tables.dataset import open_dataset, read_arrays
 
-    reading = describe_table(keep, columns, header, decimal_comma)
-    arrays, rows = read_arrays(load_model(model), data, reading, _MOST_TABLE_ROWS)
-    if rows > _MOST_TABLE_ROWS:
-        stderr.print(f"Using the first {_MOST_TABLE_ROWS:,} of {rows:,} rows.")
-    return arrays
+    loaded = load_model(model)
+    dataset = open_dataset(loaded, data, options)
+    if not dataset.rows:
+        raise OrtboostError(f"{data} has no rows")
+    if dataset.by_position:
+        stderr.print(dataset.describe_features(), soft_wrap=True)
+    if dataset.rows > _MOST_TABLE_ROWS:
+        stderr.print(f"Using the first {_MOST_TABLE_ROWS:,} of {dataset.rows:,} rows.")
+    return read_arrays(loaded, dataset, options, _MOST_TABLE_ROWS)

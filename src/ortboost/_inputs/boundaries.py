@@ -1,7 +1,9 @@
 """The input values at which a model's answers change: thresholds and categories."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -35,14 +37,21 @@ def find_boundaries(model: ModelProto) -> dict[str, Boundaries]:
         for name, columns, values in tracer.trace(node.input[0], *forest.thresholds()):
             found[name].columns.append(columns)
             found[name].thresholds.append(values)
-    for node in graphs.nodes_in(model.graph.node):
-        categories = next(filter(None, (graphs.attribute(node, a) for a in _CATEGORY_LISTS)), None)
-        if categories and node.domain == graphs.ML_DOMAIN:
-            for name, columns, _ in tracer.trace(node.input[0], np.zeros(1, np.int64), np.zeros(1)):
-                found[name].categories[int(columns[0])] = [
-                    c.decode(errors="replace") if isinstance(c, bytes) else c for c in categories
-                ]
+    for name, column, _, categories in find_encoders(model):
+        found[name].categories[column] = categories
     return found
+
+
+def find_encoders(model: ModelProto) -> Iterator[tuple[str, int, NodeProto, list[Any]]]:
+    """Yield each encoder that reads a column of an input: input, column, node and categories."""
+    tracer = _Tracer(model)
+    for node in graphs.nodes_in(model.graph.node):
+        if node.domain != graphs.ML_DOMAIN or not node.input:
+            continue
+        if listed := next(filter(None, (graphs.attribute(node, a) for a in _CATEGORY_LISTS)), None):
+            categories = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in listed]
+            for name, columns, _ in tracer.trace(node.input[0], np.zeros(1, np.int64), np.zeros(1)):
+                yield name, int(columns[0]), node, categories
 
 
 _Marks = tuple[str, NDArray[np.int64], NDArray[np.float64]]
@@ -53,6 +62,7 @@ class _Tracer:
     def __init__(self, model: ModelProto) -> None:
         self._producers = graphs.producers(graphs.nodes_in(model.graph.node))
         self._constants = graphs.constants(model.graph)
+        self._starts: dict[str, NDArray[np.int64]] = {}
         shapes = {v.name: v.type.tensor_type.shape.dim for v in model.graph.input}
         self._widths: dict[str, int] = {
             name: dims[-1].dim_value for name, dims in shapes.items() if dims
@@ -91,15 +101,25 @@ class _Tracer:
         if graphs.is_standard(node, *_PICK_COLUMNS) and (picked := self._last_input(node)).size:
             return [(node.input[0], picked.take(columns, mode="wrap"), values)]
         if graphs.is_standard(node, "Concat") and graphs.attribute(node, "axis") in (1, -1):
-            marks, first = [], 0
-            for name in node.input:
-                if not (width := self._widths.get(name)):
-                    break
-                inside = (columns >= first) & (columns < first + width)
-                marks.append((name, columns[inside] - first, values[inside]))
-                first += width
-            return marks
+            return self._step_into_parts(node, columns, values)
         return []
+
+    def _step_into_parts(
+        self, concat: NodeProto, columns: NDArray[np.int64], values: NDArray[np.float64]
+    ) -> list[_Marks]:
+        """Find the input of a Concat that holds each column, up to the first of unknown width."""
+        if concat.output[0] not in self._starts:
+            widths = takewhile(bool, (self._widths.get(name, 0) for name in concat.input))
+            self._starts[concat.output[0]] = np.cumsum([0, *widths])
+        starts = self._starts[concat.output[0]]
+        parts = np.searchsorted(starts, columns, side="right") - 1
+        order = np.argsort(parts, kind="stable")
+        used, firsts = np.unique(parts[order], return_index=True)
+        return [
+            (concat.input[part], columns[inside] - starts[part], values[inside])
+            for part, inside in zip(used.tolist(), np.split(order, firsts[1:]), strict=False)
+            if 0 <= part < len(starts) - 1
+        ]
 
     def _width(self, node: NodeProto) -> int:
         """Return the columns of the node's output, or 0. ONNX infers no shape through a Scaler."""

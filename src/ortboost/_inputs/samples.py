@@ -1,6 +1,7 @@
 """The inputs on which a model is checked and timed, and how they split into batches."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, ValueInfoProto, helper
 
 from ortboost._errors import OrtboostError
+from ortboost._inputs.optional_inputs import optional_inputs
 from ortboost._onnx import graphs
 from ortboost._onnx.runtime import Feeds
 from ortboost._passes.trees.nodes import is_forest_node, is_tree_node
@@ -27,10 +29,25 @@ class Input:
     keys: tuple[str | int, ...] | None = None
     """Set for an input that is a dictionary: the keys that its DictVectorizer knows. Its values are
     held like any matrix, with a column for each key, and are fed one row at a time."""
+    is_optional: bool = False
+    """Whether no score depends on it, so that a user's data may lack it."""
 
     @property
     def fixed_rows(self) -> int | None:
         return self.shape[0] if self.shape and isinstance(self.shape[0], int) else None
+
+    @property
+    def width(self) -> int | None:
+        """How many values it takes for each row, if it says."""
+        if self.shape is None or any(isinstance(size, str) for size in self.shape[1:]):
+            return None
+        return math.prod(map(int, self.shape[1:]))
+
+    def placeholder(self, rows: int) -> NDArray[Any]:
+        """Return something to feed to an optional input, since ONNX Runtime wants them all."""
+        sizes = [size if isinstance(size, int) else 1 for size in self.shape or ()]
+        shape = [self.fixed_rows or rows, *sizes[1:]] if self.shape != () else []
+        return np.full(shape, "" if self.dtype == object else 0, self.dtype)
 
     def feed(self, array: NDArray[Any]) -> Any:
         """Return an array in the form that ONNX Runtime takes for this input."""
@@ -45,6 +62,8 @@ def model_inputs(model: ModelProto) -> list[Input]:
     """Return the inputs that have no default. Only a model with trees is taken to have rows."""
     defaults = {tensor.name for tensor in model.graph.initializer}
     inputs = [_describe(value, model) for value in model.graph.input if value.name not in defaults]
+    optional = optional_inputs(model.graph)
+    inputs = [replace(i, is_optional=i.name in optional) for i in inputs]
     nodes = graphs.all_nodes(model)
     if not any(is_tree_node(node) or is_forest_node(node) for node in nodes):
         return inputs
@@ -54,6 +73,19 @@ def model_inputs(model: ModelProto) -> list[Input]:
         return [replace(i, by_row=_has_free_first_axis(i) or i.keys is not None) for i in inputs]
     rows = next((i.fixed_rows for i in inputs if i.shape and len(i.shape) > 1), -1)
     return [replace(i, by_row=i.fixed_rows == rows) for i in inputs]
+
+
+def require_one_name_per_value(model: ModelProto, names: Sequence[str]) -> None:
+    """Refuse names for a model's columns if it takes another number of them."""
+    inputs = model_inputs(model)
+    required = [i for i in inputs if not i.is_optional]
+    counts = [sum(i.width or 1 for i in covered) for covered in (required, inputs)]
+    takes_any_number = len(required) == 1 and required[0].width is None
+    if len(names) not in counts and not takes_any_number:
+        raise OrtboostError(
+            f"the model takes {counts[0]:,} column{'s' * (counts[0] != 1)}, but --columns names "
+            f"{len(names):,}. To name a column of vectors, give a table that has it as --data"
+        )
 
 
 def _has_free_first_axis(model_input: Input) -> bool:

@@ -27,21 +27,26 @@ def read_samples(model: ModelProto, data: UserData) -> Samples:
     given = _load(Path(data)) if isinstance(data, str | os.PathLike) else data
     if not isinstance(given, Mapping):
         given = {"": given}
-    if len(inputs) == len(given) == 1:
-        given = {inputs[0].name: next(iter(given.values()))}
-    if missing := [i.name for i in inputs if i.name not in given]:
+    required = [i for i in inputs if not i.is_optional] or inputs
+    if len(required) == len(given) == 1:
+        given = {required[0].name: next(iter(given.values()))}
+    if missing := [i.name for i in required if i.name not in given]:
         found = ", ".join(map(repr, given)) if "" not in given else "one array with no name"
         raise OrtboostError(
-            f"the data has no array for the input {missing[0]!r}: it holds {found or 'none'}"
+            f"the data has no array for the input{'s' * (len(missing) > 1)} "
+            f"{', '.join(map(repr, missing))}: it holds {found or 'none'}"
         )
 
-    arrays = {i.name: _fit(i, np.asarray(given[i.name])) for i in inputs}
-    rows = {i.name: len(arrays[i.name]) for i in inputs if i.by_row}
+    arrays = {i.name: _fit(i, np.asarray(given[i.name])) for i in inputs if i.name in given}
+    rows = {i.name: len(arrays[i.name]) for i in inputs if i.by_row and i.name in given}
     if len(set(rows.values())) > 1:
         raise OrtboostError(f"the inputs have different numbers of rows: {rows}")
     if 0 in rows.values():
         raise OrtboostError("the data has no rows")
-    return Samples(inputs, arrays)
+    count = max(rows.values(), default=1)
+    return Samples(
+        inputs, {i.name: i.placeholder(count) for i in inputs if i.name not in given} | arrays
+    )
 
 
 def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:

@@ -1,38 +1,39 @@
-"""The engine that runs a job on Ray Data.
+"""The engine that runs a job on Ray.
 
-A row of the dataset is a piece of the input. A worker reads it, scores it and writes one file that
-is named after it, so no features cross the network and a piece that Ray retries appears once.
+Each piece of the input is one task. Its worker reads it, scores it and writes one part, so no
+features cross the network, and a piece that runs twice still appears once.
 """
 
 import logging
 import os
-import shutil
+import secrets
+import site
 import sys
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from unittest import mock
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ortboost._errors import OrtboostError
 from ortboost._extras import needs_extra
-from ortboost._files import replacing
-from ortboost._jobs.scoring import Advance, Job
+from ortboost._jobs.job import Advance, Job
+from ortboost._jobs.parts import PartsFolder, Piece
 from ortboost._onnx.runtime import one_line_errors
-from ortboost._tables.parquet_files import ParquetRows
-from ortboost._tables.sources import Source, is_csv
+from ortboost._tables.folders import find_files
+from ortboost._tables.sources import Source
 
 _MOST_ROWS_PER_PIECE = 1_000_000
 _PIECES_PER_WORKER = 4
+_MOST_ATTEMPTS = 3
 _QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 def require_folders(data: Path, output: Path) -> None:
-    if is_csv(data):
+    if find_files(data).format == "csv":
         raise OrtboostError(f"Ray reads Parquet, and {data} is CSV: leave out --engine ray")
     if output.suffix.lower() == ".csv":
         raise OrtboostError(f"Ray writes a folder of Parquet files, so it cannot write {output}")
@@ -43,29 +44,57 @@ def require_folders(data: Path, output: Path) -> None:
 @contextmanager
 def connected(address: str | None, cores: int) -> Iterator[None]:
     """Join the cluster at `address`, or start a Ray that only this machine can reach."""
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address is None:
-        # Ray reads this on import. Without it, even 127.0.0.1 is swapped for the public address.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    with needs_extra("ray"):
-        import ray
-        import ray.data
-
     # Ray prints when a worker dies, which would spoil a JSON report.
     with redirect_stdout(sys.stderr), ExitStack() as stack:
+        stack.enter_context(_environment(RAY_USAGE_STATS_ENABLED="0"))
+        if address is None:
+            stack.enter_context(_kept_on_this_machine())
+        with needs_extra("ray"):
+            import ray
+
         stack.callback(ray.shutdown)
         if address is None:
-            # With the dashboard and usage reports both off, Ray still starts their process, which
-            # asks the clouds' metadata services where it is. No option prevents that.
-            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
             with one_line_errors("cannot start Ray"):
                 ray.init("local", num_cpus=cores, num_gpus=0, include_dashboard=False, **_QUIET)
         else:
             with one_line_errors(f"cannot reach Ray at {address}"):
                 ray.init(address, **_QUIET)
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        ray.data.DataContext.get_current().enable_progress_bars = False
         yield
+
+
+@contextmanager
+def _kept_on_this_machine() -> Iterator[None]:
+    """Set up the environment in which a new Ray neither listens to nor calls any other machine.
+
+    Even with usage reports off, Ray asks the clouds' metadata services where it runs, unless the
+    home folder describes a cluster. So it gets a home folder with an empty description. A release
+    that ignores these settings still runs the job, in its usual way.
+    """
+    with TemporaryDirectory(prefix="ortboost-", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
+        with _environment(
+            HOME=home,
+            USERPROFILE=home,
+            # Workers must still find the packages that are installed in the real home folder.
+            PYTHONUSERBASE=site.getuserbase(),
+            # Ray would make up an access token too, but announce it on every run.
+            RAY_AUTH_TOKEN=secrets.token_hex(),
+            # Ray reads this on import. Without it, even 127.0.0.1 becomes the public address.
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        ):
+            yield
+
+
+@contextmanager
+def _environment(**values: str) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
 
 
 def share_cores(threads: int | None, workers: int | None) -> tuple[int, int]:
@@ -78,71 +107,88 @@ def share_cores(threads: int | None, workers: int | None) -> tuple[int, int]:
     return workers, max(min(threads // workers, max(cores)), 1)
 
 
-def run_on_ray(
-    job: Job, sources: list[Source], output: Path, workers: int, threads: int, advance: Advance
-) -> None:
-    import ray.data
-
-    rows = sum(source.rows for source in sources)
+def run(
+    job: Job,
+    sources: Sequence[Source],
+    output: Path,
+    *,
+    recipe: str,
+    resume: bool,
+    workers: int,
+    threads: int,
+    advance: Advance,
+) -> int:
+    """Write a folder of parts, and return how many of its rows an earlier run had scored."""
+    rows = sum(source.file.rows for source in sources)
     least_rows = min(rows // (workers * _PIECES_PER_WORKER) + 1, _MOST_ROWS_PER_PIECE)
-    pieces = [
-        replace(piece, path=piece.path.absolute())
-        for source in sources
-        if isinstance(source, ParquetRows)
-        for piece in source.split(least_rows)
-    ]
-    with replacing(output) as folder:
-        folder.mkdir()
-        if not pieces:
-            job.write(_part(folder, 0), [])
-            return
-        numbers = ray.data.from_items(list(range(len(pieces))), override_num_blocks=len(pieces))
-        reports = numbers.map_batches(
-            _Worker,
-            fn_constructor_args=(job, pieces, folder.absolute()),
-            compute=ray.data.ActorPoolStrategy(size=min(workers, len(pieces))),
-            batch_size=None,
-            num_cpus=threads,
-        )
-        for report in _finished(reports):
-            if report["fault"]:
-                raise OrtboostError(report["fault"])
-            advance(int(report["rows"]))
-        for leftover in folder.glob(".*"):  # The scratch folders of workers that died.
-            shutil.rmtree(leftover)
-        if (written := sum(pq.read_metadata(file).num_rows for file in folder.iterdir())) != rows:
+    folder = PartsFolder(output)
+    with folder.collecting(resume):
+        pieces = folder.cut(sources, least_rows, recipe)
+        left = [piece for piece in pieces if not piece.is_done()]
+        resumed_rows = rows - sum(piece.rows for piece in left)
+        advance(resumed_rows)
+        for piece in _score_on_workers(job, left, workers, threads):
+            advance(piece.rows)
+        if lost := next((piece for piece in left if not piece.is_done()), None):
             raise OrtboostError(
-                f"{written:,} of {rows:,} rows arrived: every node must see {output.parent} as the "
-                "same folder"
+                f"the results for {lost} did not arrive: every node must see "
+                f"{folder.path.parent} as the same folder"
             )
+        parts = [piece.part for piece in pieces]
+        if not parts:  # One file without rows still tells a reader the columns.
+            parts = [folder.path / "empty.parquet"]
+            job.write(parts[0], [])
+        folder.finish(parts)
+    return resumed_rows
 
 
-def _finished(reports: Any) -> Iterator[dict[str, Any]]:
-    with one_line_errors("the job failed on Ray"):
-        yield from reports.iter_rows()
+def _score_on_workers(
+    job: Job, pieces: Sequence[Piece], workers: int, threads: int
+) -> Iterator[Piece]:
+    """Yield each piece when it is done. After a failure, only those that have started finish.
 
+    Ray's own retries are off, because it never counts a task that it killed for lack of memory.
+    """
+    import ray
 
-def _part(folder: Path, number: int) -> Path:
-    return folder / f"part-{number:06}.parquet"
-
-
-class _Worker:
-    def __init__(self, job: Job, pieces: list[ParquetRows], folder: Path) -> None:
-        import ray
-
-        self._job, self._pieces, self._folder = job, pieces, folder
-        pa.set_cpu_count(int(ray.get_runtime_context().get_assigned_resources()["CPU"]))
-
-    def __call__(self, numbers: dict[str, Any]) -> dict[str, list[Any]]:
-        reports = [self._score(int(number)) for number in numbers["item"]]
-        return {"rows": [rows for rows, _ in reports], "fault": [fault for _, fault in reports]}
-
-    def _score(self, number: int) -> tuple[int, str]:
-        """A fault in the data is returned, since Ray would wrap it in a traceback."""
-        job, piece = self._job, self._pieces[number]
-        results = (job.score(piece.path, *found) for found in job.selection.batches(piece))
+    task = ray.remote(num_cpus=threads, max_retries=0)(_score)
+    shared_job = ray.put(job)
+    waiting = deque(pieces)
+    running: dict[Any, Piece] = {}
+    deaths: Counter[Path] = Counter()
+    faults: list[str] = []
+    while running or (waiting and not faults):
+        while waiting and not faults and len(running) < workers:
+            piece = waiting.popleft()
+            running[task.remote(shared_job, piece, threads)] = piece
+        (ready,), _ = ray.wait(list(running))
+        piece = running.pop(ready)
         try:
-            job.write(_part(self._folder, number), results)
-        except (OrtboostError, OSError) as error:
-            return 0, str(error)
-        return piece.rows, ""
+            fault = ray.get(ready)
+        except ray.exceptions.RayTaskError as error:
+            fault = f"cannot score {piece}: {error.cause!r}"
+        except ray.exceptions.RayError as error:
+            deaths[piece.part] += 1
+            if deaths[piece.part] < _MOST_ATTEMPTS:
+                waiting.appendleft(piece)
+                continue
+            fault = (
+                f"{_MOST_ATTEMPTS} workers died on {piece} ({type(error).__name__}). If they ran "
+                "out of memory, try fewer --workers"
+            )
+        if fault:
+            faults.append(fault)
+        else:
+            yield piece
+    if faults:
+        raise OrtboostError(faults[0])
+
+
+def _score(job: Job, piece: Piece, threads: int) -> str | None:
+    """Run on a worker. A fault in the data is returned, since Ray would wrap it in a traceback."""
+    pa.set_cpu_count(threads)
+    try:
+        job.write(piece.part, job.score_all(piece.source))
+    except (OrtboostError, OSError) as error:
+        return str(error)
+    return None

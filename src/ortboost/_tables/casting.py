@@ -1,7 +1,8 @@
 """Turning Arrow columns into the arrays that a model's inputs take."""
 
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from numpy.typing import NDArray
 
 from ortboost._errors import OrtboostError
 from ortboost._inputs.samples import Input
-from ortboost._tables.matching import is_list, row_width
+from ortboost._tables import vectors
 
 DECIMAL_COMMA = {b"ortboost": b"decimal comma"}
 """Metadata for a text field whose numbers are written like 12,5."""
 
 NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 
+_MAY_MEAN_MISSING = r"\D{1,12}"
 _CONVERSION_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
 
 
@@ -33,30 +35,43 @@ class CellError(OrtboostError):
         return CellError(self.args[0] + rows, *self.args[1:])
 
 
-def convert(target: Input, columns: pa.RecordBatch) -> pa.RecordBatch:
-    """Check an input's columns, and cast them to its type as far as Arrow can."""
-    kind = _arrow_type(target.dtype)
+def convert(
+    model_input: Input,
+    columns: pa.RecordBatch,
+    na_values: Sequence[str],
+    missing_texts: Mapping[int, str],
+) -> pa.RecordBatch:
+    """Check an input's columns, and cast them to its type as far as Arrow can.
+
+    Args:
+        na_values: The texts that the table has for a missing value.
+        missing_texts: For some columns of a text input, what the model calls a missing value.
+    """
+    kind = _arrow_type(model_input.dtype)
     if pa.types.is_floating(kind) and all(found == kind for found in columns.schema.types):
         return columns
-    arrays = [
-        _lists(target, kind, field, column) if is_list(field.type) else _cast(kind, field, column)
-        for field, column in zip(columns.schema, columns.columns, strict=True)
-    ]
+    arrays = []
+    for position, (field, column) in enumerate(zip(columns.schema, columns.columns, strict=True)):
+        if vectors.is_vector(field.type):
+            arrays.append(_cast_vectors(model_input, kind, field, column))
+        else:
+            cells = _with_nulls(decoded(column), na_values)
+            arrays.append(_cast(kind, field, cells, missing_texts.get(position, "")))
     return pa.record_batch(arrays, columns.schema.names)
 
 
-def to_array(target: Input, converted: pa.RecordBatch) -> NDArray[Any]:
+def to_array(model_input: Input, converted: pa.RecordBatch) -> NDArray[Any]:
     """Lay out what `convert` gave, or a slice of it, in the input's shape."""
     rows, first = converted.num_rows, converted.column(0)
-    if is_list(first.type):
+    if vectors.is_vector(first.type):
         matrix = first.flatten().to_numpy(zero_copy_only=False).reshape(rows, first.type.list_size)
     elif pa.types.is_floating(first.type) and rows:
         matrix = converted.to_tensor(null_to_nan=True, row_major=True).to_numpy()
     else:
         matrix = np.stack([c.to_numpy(zero_copy_only=False) for c in converted.columns], axis=1)
-    if target.shape and row_width(target):
-        matrix = matrix.reshape(rows, *map(int, target.shape[1:]))
-    array: NDArray[Any] = matrix.astype(target.dtype, copy=False)
+    if model_input.shape and model_input.width:
+        matrix = matrix.reshape(rows, *map(int, model_input.shape[1:]))
+    array: NDArray[Any] = matrix.astype(model_input.dtype, copy=False)
     return array
 
 
@@ -75,8 +90,17 @@ def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
     return pa.from_numpy_dtype(dtype) if dtype.kind in "biu" or dtype == "f4" else pa.float64()
 
 
-def _cast(kind: pa.DataType, field: pa.Field, column: pa.Array) -> pa.Array:
-    column = decoded(column)
+def _with_nulls(column: pa.Array, na_values: Sequence[str]) -> pa.Array:
+    if not na_values or not is_text(column.type):
+        return column
+    column = column.cast(pa.large_string())
+    is_missing = pc.is_in(pc.utf8_trim_whitespace(column), pa.array(na_values, column.type))
+    return pc.if_else(is_missing, None, column)
+
+
+def _cast(kind: pa.DataType, field: pa.Field, column: pa.Array, missing_text: str = "") -> pa.Array:
+    if column.null_count == len(column):  # Then its type is only its writer's guess.
+        column = pa.nulls(len(column))
     found, to_text, to_float = column.type, is_text(kind), pa.types.is_floating(kind)
     accepted = [is_text, pa.types.is_null, pa.types.is_integer]
     if not to_text:
@@ -85,7 +109,7 @@ def _cast(kind: pa.DataType, field: pa.Field, column: pa.Array) -> pa.Array:
         wanted = "text" if to_text else "numbers"
         raise OrtboostError(f"column {field.name!r} holds {found}, but the model takes {wanted}")
     if to_text:
-        return column.cast(kind).fill_null("")
+        return column.cast(kind).fill_null(missing_text)
 
     def to_numbers(cells: pa.Array) -> pa.Array:
         if is_text(found):
@@ -123,13 +147,16 @@ def _parse(cells: pa.Array, kind: pa.DataType, *, decimal_comma: bool) -> pa.Arr
     return cells.cast(exact)
 
 
-def _lists(target: Input, kind: pa.DataType, field: pa.Field, column: pa.Array) -> pa.Array:
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    width = row_width(target) or int(lengths[:1].max(initial=1))
+def _cast_vectors(
+    model_input: Input, kind: pa.DataType, field: pa.Field, column: pa.Array
+) -> pa.Array:
+    lengths = vectors.lengths_of(column)
+    width = model_input.width or int(lengths[:1].max(initial=1))
     if (wrong := np.flatnonzero(lengths != width)).size:
         raise CellError(int(wrong[0]), field.name, f"has {lengths[wrong[0]]} values, not {width}")
+    values = decoded(vectors.values_of(field.name, column, width))
     try:
-        return pa.FixedSizeListArray.from_arrays(_cast(kind, field, column.flatten()), width)
+        return pa.FixedSizeListArray.from_arrays(_cast(kind, field, values), width)
     except CellError as error:
         raise CellError(error.args[0] // width, *error.args[1:]) from None
 
@@ -151,8 +178,16 @@ def _describe(value: object, kind: pa.DataType, field: pa.Field) -> str:
     text = str(value)
     fault = f"holds {text[:40]!r}, which is not "
     fault += "a number" if pa.types.is_floating(kind) else f"a whole number that fits {kind}"
-    if field.metadata == DECIMAL_COMMA:
-        return fault + (" with a decimal comma and no grouping" if "." in text else "")
+    if field.metadata == DECIMAL_COMMA and "." in text:
+        return f"{fault} with a decimal comma and no grouping"
     if "," in text and re.fullmatch(NUMBER, text.strip()):
         return f"{fault}: pass --decimal-comma if that is what the comma means"
+    if len(words := re.split(" +", text.strip())) > 1 and all(
+        re.fullmatch(NUMBER, word) for word in words
+    ):
+        return f"{fault}: if the spaces separate cells, save the file with commas"
+    if pa.types.is_floating(kind) and text.isprintable() and re.fullmatch(_MAY_MEAN_MISSING, text):
+        return (
+            f"{fault}: pass --na-values {shlex.quote(text.strip())} if that means a missing value"
+        )
     return fault

@@ -7,9 +7,11 @@ comments, as a title, or as a header. So a file is checked from end to end befor
 import glob
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,9 @@ import pyarrow.compute as pc
 
 from ortboost._errors import OrtboostError
 from ortboost._extras import needs_extra
+from ortboost._inputs.table_options import TableOptions
 from ortboost._tables.casting import DECIMAL_COMMA, NUMBER
-from ortboost._tables.matching import BY_NAME_ONLY, find_column
+from ortboost._tables.feeding import BY_NAME_ONLY
 
 with needs_extra("batch"):
     import duckdb
@@ -27,6 +30,7 @@ with needs_extra("batch"):
 # Only double quotes quote, and nothing is a comment: 'tis and #12 are cells like any other.
 _FIXED = "quote = '\"', escape = '\"', comment = ''"
 _MOST_REJECTS = 100_000
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _NUMBER_AS_WORD = re.compile("true|false|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _NOT_UTF8 = "is not UTF-8 text: save it as 'CSV UTF-8'"
 _OPEN_QUOTE = "has a quote that is not closed at the end of its cell"
@@ -45,9 +49,17 @@ _FILE_FAULTS = {
 }
 
 
+class Fit(IntEnum):
+    """How a model finds its columns in a file."""
+
+    NOT_AT_ALL = 0
+    BY_POSITION = 1
+    BY_NAME = 2
+
+
 @dataclass(frozen=True)
 class _Dialect:
-    pattern: str
+    path: Path
     separator: str
     title_lines: int
     has_header: bool
@@ -57,23 +69,27 @@ class _Dialect:
         """Return SQL for the readable rows, with the columns c0, c1 and so on."""
         columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(self.width))
         return f"""read_csv(
-            {_literal(self.pattern)}, delim = {_literal(self.separator)}, {_FIXED}, {options}
+            {_file_arguments(self.path)}, delim = {_literal(self.separator)}, {_FIXED}, {options}
             skip = {self.title_lines}, header = {self.has_header}, columns = {{{columns}}},
             auto_detect = false, hive_partitioning = false, ignore_errors = true)"""
 
 
 @dataclass(frozen=True)
 class CsvRows:
-    """The rows of a file that has passed its check."""
+    """The rows of a file."""
 
-    path: Path
-    schema: pa.Schema
-    rows: int
     dialect: _Dialect
+    first_cells: list[str]
+    """The header, or else the first row."""
+    schema: pa.Schema
+    rows: int = 0
     first_row: int = 0
 
-    def batches(self, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
-        positions = sorted({find_column(self.schema.names, name) for name in names})
+    @property
+    def path(self) -> Path:
+        return self.dialect.path
+
+    def batches(self, positions: Sequence[int], rows: int) -> Iterator[pa.RecordBatch]:
         schema = pa.schema([self.schema.field(i) for i in positions])
         sql = f"SELECT {', '.join(f'c{i}' for i in positions)} FROM {self.dialect.table()}"
         left = self.rows
@@ -92,46 +108,129 @@ class CsvRows:
                 "--no-header if it is a row, or --header to confirm",
             )
 
-    def warn_of_spaces(self, name: str) -> None:
+    def warn_of_spaces(self, positions: Sequence[int]) -> None:
         """A model tells ' Oslo' from 'Oslo', and either may be what it was trained on."""
-        for batch in self.batches([name], 10_000):
-            padded = pc.not_equal(batch[0], pc.utf8_trim_whitespace(batch[0]))
-            if (row := pc.index(padded, True).as_py()) >= 0:
-                _warn(
-                    self.path,
-                    f"column {name!r} has spaces around its text, as in "
-                    f"{batch[0][row].as_py()!r}, and the model gets them too",
-                )
-            return
+        for batch in islice(self.batches(sorted(set(positions)), 10_000), 1):
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                padded = pc.not_equal(column, pc.utf8_trim_whitespace(column))
+                if (row := pc.index(padded, True).as_py()) >= 0:
+                    _warn(
+                        self.path,
+                        f"column {name!r} has spaces around its text, as in "
+                        f"{column[row].as_py()!r}, and the model gets them too",
+                    )
 
 
-def open_csv(path: Path, *, header: bool | None, decimal_comma: bool) -> CsvRows:
-    """Check a file. `header` says whether its first row is names; None lets DuckDB decide."""
+def open_csv(
+    path: Path,
+    options: TableOptions,
+    fit: Callable[[CsvRows], Fit] = lambda _: Fit.BY_POSITION,
+    like: CsvRows | None = None,
+) -> CsvRows:
+    """Work out how a file is written, and check it from end to end.
+
+    Args:
+        fit: How well the columns suit the model, which decides between two ways to read.
+        like: The first file of the folder, whose separator and header this one must share.
+    """
     if not path.stat().st_size:
         raise OrtboostError("is empty")
+    _verify_compression(path)
     with _database() as database:
-        dialect = _sniff(database, glob.escape(str(path.absolute())), header)
-        rows = _check_and_count(database, dialect, path)
-        top = database.execute(
-            f"FROM {replace(dialect, has_header=False).table()} LIMIT 1"
-        ).fetchone()
-    if top is None:
-        raise OrtboostError("is empty")
-    first_row = [(cell or "").strip() for cell in top]
-    if header is None:
-        _require_clear_header(first_row, dialect)
-    if lines := dialect.title_lines:
+        reader = _Reader(database, path, options)
+        if like:
+            found = reader.read_as(like.dialect.separator, like.dialect.has_header)
+        else:
+            found = reader.choose(fit)
+        rows = _check_and_count(database, found.dialect, path)
+    if options.header is None and not like:
+        _require_clear_header(found.first_cells, found.dialect)
+    if lines := found.dialect.title_lines:
         _warn(path, f"the header is on line {lines + 1}, and the lines above it are left out")
-    numbers = DECIMAL_COMMA if decimal_comma else None
-    fields = [
-        pa.field(
-            (dialect.has_header and cell) or f"column{i + 1}",
-            pa.string(),
-            metadata=BY_NAME_ONLY if dialect.has_header and not cell else numbers,
-        )
-        for i, cell in enumerate(first_row)
-    ]
-    return CsvRows(path, pa.schema(fields), rows, dialect)
+    return replace(found, rows=rows)
+
+
+class _Reader:
+    """Asks DuckDB how one file is written."""
+
+    def __init__(
+        self, database: duckdb.DuckDBPyConnection, path: Path, options: TableOptions
+    ) -> None:
+        self._database, self._path, self._options = database, path, options
+
+    def choose(self, fit: Callable[[CsvRows], Fit]) -> CsvRows:
+        """Take DuckDB's guess, unless it drops lines or does not fit, and a plainer way does.
+
+        DuckDB takes `text / a;b / c;d` for a title above two columns, though it is just as well one
+        column of text. It never tries spaces, which `np.savetxt` writes. And it overlooks a header
+        that starts with an empty name, as R's does, if every other column holds some text.
+        """
+        header = self._options.header
+        guess = self._describe(self._sniff(), header)
+        if fit(guess) and not guess.dialect.title_lines:
+            return guess
+        if header is None and not guess.dialect.has_header and not guess.first_cells[0]:
+            guess = self._describe(guess.dialect, header=True)
+        with suppress(duckdb.Error):
+            plain = self.read_as("," if len(guess.schema) > 1 else " ", header, strict=True)
+            if fit(plain) >= max(fit(guess), Fit.BY_POSITION):
+                return plain
+        return guess
+
+    def read_as(self, separator: str, header: bool | None, strict: bool = False) -> CsvRows:
+        settings = f"delim = {_literal(separator)}, skip = 0, ignore_errors = {not strict}"
+        return self._describe(replace(self._ask(settings), separator=separator), header)
+
+    def _sniff(self) -> _Dialect:
+        # Only the exact mode finds a title. But it explains a ragged row by a single column, or by
+        # a title that holds the rows so far; the tolerant mode then leaves that row to the check.
+        exact = self._ask("ignore_errors = false")
+        has_header = exact.has_header if self._options.header is None else self._options.header
+        if exact.width > 1 and (has_header or not exact.title_lines):
+            return exact
+        return replace(self._ask("ignore_errors = true"), title_lines=0)
+
+    def _ask(self, settings: str) -> _Dialect:
+        nulls = ", ".join(map(_literal, ["", *self._options.na_values]))
+        sql = f"""SELECT Delimiter, SkipRows, HasHeader, len(Columns)
+            FROM sniff_csv({_file_arguments(self._path)}, {_FIXED}, strict_mode = false,
+                           nullstr = [{nulls}], {settings})"""
+        (found,) = self._database.execute(sql).fetchall()
+        return _Dialect(self._path, *found)
+
+    def _describe(self, dialect: _Dialect, header: bool | None) -> CsvRows:
+        dialect = dialect if header is None else replace(dialect, has_header=header)
+        everything = replace(dialect, has_header=False).table()
+        top = self._database.execute(f"FROM {everything} LIMIT 1").fetchone()
+        if top is None:
+            _check_and_count(self._database, dialect, self._path)
+            raise OrtboostError("is empty")
+        cells = [(cell or "").strip() for cell in top]
+        names = [f"column{i + 1}" for i in range(len(cells))]
+        numbers = DECIMAL_COMMA if self._options.decimal_comma else None
+        fields = [pa.field(name, pa.string(), metadata=numbers) for name in names]
+        if dialect.has_header:
+            fields = [
+                field.with_name(cell) if cell else field.with_metadata(BY_NAME_ONLY)
+                for field, cell in zip(fields, cells, strict=True)
+            ]
+        return CsvRows(dialect, cells, pa.schema(fields))
+
+
+def _verify_compression(path: Path) -> None:
+    """DuckDB ignores a compressed file's checksum, and reads other numbers from a damaged one."""
+    if compression := _COMPRESSIONS.get(path.suffix.lower()):
+        try:
+            with pa.input_stream(path, compression) as stream:
+                while stream.read(1 << 20):
+                    pass
+        except (OSError, pa.ArrowException) as error:
+            raise OrtboostError(f"is damaged, or is not {compression}: {error}") from error
+
+
+def _file_arguments(path: Path) -> str:
+    compression = _COMPRESSIONS.get(path.suffix.lower(), "none")
+    return f"{_literal(glob.escape(str(path.absolute())))}, compression = '{compression}'"
 
 
 @contextmanager
@@ -140,35 +239,25 @@ def _database() -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
-            yield database
-    except duckdb.Error as error:
-        if isinstance(error, duckdb.InterruptException):
+            try:
+                yield database
+            finally:
+                database.interrupt()  # Closing would wait for a query that a signal has left.
+    except (duckdb.Error, RuntimeError) as error:
+        # DuckDB replaces the exception of a signal that arrives during a query.
+        if isinstance(error, duckdb.InterruptException) or str(error) == "Query interrupted":
             raise KeyboardInterrupt from error
         known = (fault for words, fault in _FILE_FAULTS.items() if words in str(error))
         raise OrtboostError(next(known, str(error).partition("\n")[0])) from error
 
 
-def _sniff(database: duckdb.DuckDBPyConnection, pattern: str, header: bool | None) -> _Dialect:
-    def ask(*, tolerant: bool) -> _Dialect:
-        sql = f"""SELECT Delimiter, SkipRows, HasHeader, len(Columns)
-            FROM sniff_csv(?, {_FIXED}, strict_mode = false, ignore_errors = {tolerant})"""
-        ((separator, skipped, seen, width),) = database.execute(sql, [pattern]).fetchall()
-        return _Dialect(pattern, separator, skipped, seen if header is None else header, width)
-
-    # Only the exact mode finds a title. But it explains a ragged row by a single column, or by a
-    # title that holds the rows so far; the tolerant mode then leaves that row to the check.
-    exact = ask(tolerant=False)
-    if exact.width > 1 and (exact.has_header or not exact.title_lines):
-        return exact
-    return replace(ask(tolerant=True), title_lines=0)
-
-
 def _check_and_count(database: duckdb.DuckDBPyConnection, dialect: _Dialect, path: Path) -> int:
     """Return the rows up to the last that has a value: spreadsheets leave empty ones below."""
-    cells = ", ".join(f"nullif(trim(c{i}), '')" for i in range(dialect.width))
+    # `coalesce` would do, but DuckDB plans it in quadratic time: 20 s for 3,000 columns.
+    cells = ", ".join(f"c{i}" for i in range(dialect.width))
     table = dialect.table(f"store_rejects = true, rejects_limit = {_MOST_REJECTS},")
     sql = f"""SELECT count(*), count(*) FILTER (filled), coalesce(max(number) FILTER (filled), 0)
-        FROM (SELECT row_number() OVER () AS number, coalesce({cells}) IS NOT NULL AS filled
+        FROM (SELECT row_number() OVER () AS number, trim(concat({cells})) != '' AS filled
               FROM {table})"""
     ((total, filled, rows),) = database.execute(sql).fetchall()
     rejects = database.execute(

@@ -33,7 +33,9 @@ def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
         if sum(map(len, pending)) >= _ROWS_PER_GROUP // (1 + len(schema) // 32):
             flush()
 
-    with pq.ParquetWriter(path, schema, use_dictionary=repeating) as writer:
+    with pq.ParquetWriter(
+        path, schema, use_dictionary=repeating, write_page_checksum=True
+    ) as writer:
         yield write
         if pending:
             flush()

@@ -2,20 +2,27 @@
 
 import threading
 import uuid
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from onnx import ModelProto
 
 from ortboost._errors import OrtboostError
+from ortboost._inputs.optional_inputs import optional_inputs
+from ortboost._inputs.samples import Input
+from ortboost._inputs.table_options import TableOptions
 from ortboost._onnx.model_files import ModelSource, load_model
 from ortboost._onnx.runtime import one_line_errors, session_options
 from ortboost._passes.zipmap import drop_zipmaps
 from ortboost._session.session import InferenceSession
-from ortboost._tables import casting, matching, results
+from ortboost._tables import casting, results
+from ortboost._tables.feeding import Feeder, Match
+from ortboost._tables.sources import named_ranges, with_implied
 
 # Columns become rows in pieces that stay in the L2 cache, which is 3 times as fast as all at once.
 _CELLS_PER_RUN = 200_000
@@ -24,6 +31,8 @@ _LEAST_ROWS_PER_RUN = 512
 # Spark and Dask unpickle a scorer for each task, so a process remembers its latest session.
 _latest_session: dict[uuid.UUID, InferenceSession] = {}
 _opening = threading.Lock()
+
+_Columns = Mapping[Input, pa.RecordBatch]
 
 
 class Scorer:
@@ -35,8 +44,10 @@ class Scorer:
     Args:
         model: A path, the bytes of a file, or a `ModelProto`, rewritten or not.
         keep: Columns to carry through. They are features only if `columns` or an input names them.
-        columns: The features, in the order of the model's inputs. By default, several inputs take
-            the columns of their names, and a single matrix takes all that are not kept.
+        columns: The features, in the order of the model's inputs. By default they are the names
+            that the model stores, or those of its inputs. A single matrix without stored names
+            takes all the columns that are not kept.
+        na_values: Texts that stand for a missing value in a feature, such as "NA".
         threads: ONNX Runtime's threads, which should be the worker's share of the cores.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
     """
@@ -47,71 +58,114 @@ class Scorer:
         *,
         keep: str | Sequence[str] = (),
         columns: Sequence[str] | None = None,
+        na_values: str | Sequence[str] = (),
         threads: int = 1,
         corrections: bool = True,
     ) -> None:
-        self._model = load_model(model)
-        self._classes = results.output_classes(self._model)
-        drop_zipmaps(self._model)
-        self._inputs = matching.row_inputs(self._model)
-        self._keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-        self._columns, self._threads, self._corrections = columns, threads, corrections
+        loaded = load_model(model)
+        self._classes = results.output_classes(loaded)
+        drop_zipmaps(loaded)
+        self._keep = _as_list(keep)
+        features = None if columns is None else list(columns)
+        self._feeder = Feeder(loaded, TableOptions(self._keep, features, _as_list(na_values)))
+        self._predictor = _SessionPredictor(loaded, self._feeder, threads, corrections)
+        self._latest_match: tuple[pa.Schema, Match] | None = None
+
+    def __call__(self, batch: Any) -> pa.RecordBatch | pa.Table:
+        """Return the kept columns, then the model's outputs: a batch for a batch, else a table.
+
+        It takes an Arrow batch, or whatever `pyarrow.table` takes, such as a DataFrame.
+        """
+        if not isinstance(batch, pa.RecordBatch):
+            return pa.table(self(_as_one_batch(batch)))
+        ranges = named_ranges(batch.schema, len(batch))
+        batch = with_implied(
+            batch, {n: r for n, r in ranges.items() if n not in batch.schema.names}
+        )
+        match = self._match(batch.schema)
+        columns = {name: batch[p] for name, p in zip(self._keep, match.kept, strict=True)}
+        kept = {name.casefold() for name in self._keep}
+        outputs = self._predictor.predict(self._feeder.convert(match, batch), len(batch))
+        for output, values in outputs.items():
+            for name, column in results.to_columns(output, values, self._classes.get(output, [])):
+                while name.casefold() in kept or name in columns:
+                    name = f"predicted_{name}"
+                columns[name] = column
+        return pa.record_batch(columns)
+
+    def _match(self, schema: pa.Schema) -> Match:
+        latest = self._latest_match
+        if latest and latest[0].equals(schema, check_metadata=True):
+            return latest[1]
+        match = self._feeder.match(schema)
+        for warning in match.warnings:
+            warnings.warn(warning, stacklevel=3)
+        self._latest_match = schema, match
+        return match
+
+
+def _as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _as_one_batch(data: Any) -> pa.RecordBatch:
+    try:
+        table = data if isinstance(data, pa.Table) else pa.table(data)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        cause = "; ".join(map(str, error.args))
+        raise OrtboostError(
+            f"cannot make a table of this {type(data).__name__}: {cause}"
+        ) from error
+    return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
+
+
+class _SessionPredictor:
+    """Runs a model on ONNX Runtime, from the columns that `Feeder.convert` gives."""
+
+    def __init__(self, model: ModelProto, feeder: Feeder, threads: int, corrections: bool) -> None:
+        self._model, self._threads, self._corrections = model, threads, corrections
+        self._inputs, self._copies = feeder.inputs, optional_inputs(model.graph)
+        self._fixed_rows = self._inputs[0].fixed_rows
+        self._rows_per_run = self._fixed_rows or max(
+            _CELLS_PER_RUN // feeder.cells_per_row, _LEAST_ROWS_PER_RUN
+        )
         self._identity = uuid.uuid4()
         self._session: InferenceSession | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_session": None}
 
-    def __call__(self, batch: pa.RecordBatch | pa.Table) -> pa.RecordBatch | pa.Table:
-        """Return the kept columns, then the model's outputs: a batch for a batch, else a table."""
-        if isinstance(batch, pa.Table):
-            whole = pa.record_batch([c.combine_chunks() for c in batch.columns], batch.schema)
-            return pa.table(self(whole))
-        schema = batch.schema
-        columns = {name: batch[matching.find_column(schema.names, name)] for name in self._keep}
-        features = matching.feature_names(self._inputs, schema, self._keep, self._columns)
-        hands = matching.deal(self._inputs, schema, features)
-        tables = [
-            casting.convert(target, batch.select(hand))
-            for target, hand in zip(self._inputs, hands, strict=True)
-        ]
-        for output, values in self._predict(tables).items():
-            for name, column in results.to_columns(output, values, self._classes.get(output, [])):
-                while name.casefold() in map(str.casefold, self._keep) or name in columns:
-                    name = f"predicted_{name}"
-                columns[name] = column
-        return pa.record_batch(columns)
-
-    def _predict(self, tables: list[pa.RecordBatch]) -> dict[str, NDArray[Any]]:
-        rows, fixed_rows = tables[0].num_rows, self._inputs[0].fixed_rows
+    def predict(self, columns: _Columns, rows: int) -> dict[str, NDArray[Any]]:
+        """Return each output by row, except the copies of optional inputs that are absent."""
         if not rows:
             # Some operators refuse no rows, and others, such as encoders, a made-up one.
             with suppress(OrtboostError):
-                return self._run(tables, fixed_rows or 1)
-            return self._run(tables, fixed_rows or 0)
-        step = fixed_rows or max(
-            _CELLS_PER_RUN // matching.cells_per_row(self._inputs), _LEAST_ROWS_PER_RUN
-        )
-        runs = [
-            self._run(
-                [table.slice(first, step) for table in tables],
-                fixed_rows or min(step, rows - first),
-            )
-            for first in range(0, rows, step)
-        ]
+                return self._run(columns, 0, self._fixed_rows or 1)
+            return self._run(columns, 0, self._fixed_rows or 0)
+        runs = []
+        for first in range(0, rows, self._rows_per_run):
+            count = min(self._rows_per_run, rows - first)
+            part = {
+                model_input: batch.slice(first, count) for model_input, batch in columns.items()
+            }
+            runs.append(self._run(part, count, self._fixed_rows or count))
         return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
-    def _run(self, tables: list[pa.RecordBatch], size: int) -> dict[str, NDArray[Any]]:
-        """Run the model on `size` rows: those given, repeated as needed."""
-        feeds = {i.name: casting.to_array(i, t) for i, t in zip(self._inputs, tables, strict=True)}
-        if (rows := tables[0].num_rows) < size:
+    def _run(self, columns: _Columns, rows: int, size: int) -> dict[str, NDArray[Any]]:
+        """Run the model on `size` rows: the `rows` that are given, repeated as needed."""
+        feeds = {i.name: casting.to_array(i, batch) for i, batch in columns.items()}
+        if rows < size:
             feeds = {name: np.resize(x, (size, *x.shape[1:])) for name, x in feeds.items()}
+        absent = [i for i in self._inputs if i.name not in feeds]
+        feeds |= {i.name: i.placeholder(size) for i in absent}
         session = self._session or self._open()
+        left_out = {output for i in absent for output in self._copies[i.name]}
+        outputs = [output for output in session.get_outputs() if output.name not in left_out]
         with one_line_errors("the model fails on these rows"):
-            values = session.run(None, feeds)
+            values = session.run([output.name for output in outputs], feeds)
         by_output = {}
-        for output, value in zip(session.get_outputs(), values, strict=True):
-            targets_first = results.has_targets_first(output.shape, self._inputs[0].fixed_rows)
+        for output, value in zip(outputs, values, strict=True):
+            targets_first = results.has_targets_first(output.shape, self._fixed_rows)
             by_output[output.name] = results.by_row(output.name, value, size, targets_first)[:rows]
         return by_output
 

@@ -1,0 +1,76 @@
+"""What a model's encoders say about the columns that feed them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+from onnx import ModelProto, NodeProto, TensorProto
+
+from ortboost._columns import listed
+from ortboost._inputs.boundaries import find_encoders
+from ortboost._inputs.samples import Input
+from ortboost._onnx import graphs
+
+# What `str` makes of NaN and of pandas' NA, which is how exporters write them.
+_SPELLINGS_OF_NAN = ("nan", "NaN", "<NA>")
+
+
+class Categories:
+    def __init__(self, model: ModelProto, inputs: Sequence[Input]) -> None:
+        self._has_trees = any(model_input.by_row for model_input in inputs)
+        self._encoded: set[tuple[str, int]] = set()
+        self._missing_texts: dict[str, dict[int, str]] = defaultdict(dict)
+        consumers = graphs.consumers(model.graph)
+        for name, column, node, categories in find_encoders(model):
+            self._encoded.add((name, column))
+            if isinstance(categories[0], str):
+                is_imputer = len(categories) == 1 and _becomes_a_condition(node, consumers)
+                if text := categories[0] if is_imputer else _missing_category(categories):
+                    self._missing_texts[name].setdefault(column, text)
+
+    def missing_texts(self, model_input: Input) -> Mapping[int, str]:
+        """Return the model's spelling of a missing text, for the input's columns that have one."""
+        return self._missing_texts.get(model_input.name, {})
+
+    def warnings(self, feeds: Mapping[Input, Sequence[int]], schema: pa.Schema) -> Iterator[str]:
+        """Warn of category columns that go to the trees as numbers, with no encoder in between.
+
+        A column of the categories 101, 205 and 310 is 0, 1 and 2 to LightGBM and XGBoost. Their
+        ONNX exports hold only those codes.
+        """
+        if not self._has_trees:
+            return
+        # Parquet gives back a category column of numbers as plain numbers.
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        marked = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
+        suspects = [
+            field.name
+            for model_input, positions in feeds.items()
+            if model_input.dtype != object and not model_input.is_optional
+            for column, field in enumerate(map(schema.field, positions))
+            if (field.name in marked or pa.types.is_dictionary(field.type))
+            and (model_input.name, column) not in self._encoded
+        ]
+        if suspects:
+            yield (
+                f"the category column{'s' * (len(suspects) > 1)} {listed(suspects, len(suspects))} "
+                "will be fed by value. LightGBM and XGBoost train on a category's code instead, "
+                "which an ONNX export does not record. If this model is theirs, use the trainer's "
+                "own model file, or feed the codes (.cat.codes)"
+            )
+
+
+def _missing_category(categories: Sequence[str]) -> str | None:
+    if spelling := next((text for text in _SPELLINGS_OF_NAN if text in categories), None):
+        return spelling
+    # scikit-learn sorts real categories, such as the word "None", but puts Python's None last.
+    return "None" if categories[-1] == "None" else None
+
+
+def _becomes_a_condition(node: NodeProto, consumers: Mapping[str, Sequence[NodeProto]]) -> bool:
+    """skl2onnx writes an imputer of texts as a one-word encoder, a Cast to bool and a Where."""
+    return any(
+        graphs.is_standard(reader, "Cast") and graphs.attribute(reader, "to") == TensorProto.BOOL
+        for output in node.output
+        for reader in consumers.get(output, ())
+    )
