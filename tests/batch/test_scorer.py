@@ -137,6 +137,14 @@ def test_a_dataframe_or_a_dictionary_is_scored_as_a_table():
         scorer(pd.DataFrame({"a": [1, "x"]}))
 
 
+def test_a_category_may_grow_from_chunk_to_chunk():
+    shops = [f"shop {number}" for number in range(200)]
+    kind = pa.dictionary(pa.int8(), pa.string())
+    chunks = [pa.array(part).dictionary_encode().cast(kind) for part in (shops[:100], shops[100:])]
+    table = pa.table({"shop": pa.chunked_array(chunks), "x": range(200)})
+    assert Scorer(echo("float[N]"), keep="shop")(table)["shop"].to_pylist() == shops
+
+
 def test_a_column_of_lists_fills_an_input():
     found = score(echo("float[N, 2, 2]"), {"other": [0], "x": [[1, 2, 3, 4]]})
     assert found == {"y_0_0": [1], "y_0_1": [2], "y_1_0": [3], "y_1_1": [4]}

@@ -50,10 +50,10 @@ class Job:
             corrections=corrections,
         )
         first = next((s for s in dataset.sources if s.file.rows), dataset.sources[0])
-        _, sample = next(first.batches(dataset.selection.names, 1), (0, None))
+        _, sample = next(dataset.selection.batches(first), (0, None))
         with naming(first.file.path):
             empty = first.schema.remove_metadata().empty_table
-            outputs = list(scorer(empty() if sample is None else sample).schema)[len(keep) :]
+            outputs = list(scorer(empty() if sample is None else sample[:1]).schema)[len(keep) :]
         kept = zip(keep, kept_columns.common_types(dataset.sources, keep), strict=True)
         return cls(dataset.selection, scorer, pa.schema([*kept, *outputs]))
 

@@ -253,11 +253,13 @@ def _database() -> Iterator[duckdb.DuckDBPyConnection]:
 
 def _check_and_count(database: duckdb.DuckDBPyConnection, dialect: _Dialect, path: Path) -> int:
     """Return the rows up to the last that has a value: spreadsheets leave empty ones below."""
-    # `coalesce` would do, but DuckDB plans it in quadratic time: 20 s for 3,000 columns.
+    # The first cell settles most rows. For the others `coalesce` would be quicker than `concat`,
+    # but DuckDB plans it in quadratic time: 20 s for 3,000 columns.
     cells = ", ".join(f"c{i}" for i in range(dialect.width))
+    is_filled = f"CASE WHEN trim(c0) != '' THEN true ELSE trim(concat({cells})) != '' END"
     table = dialect.table(f"store_rejects = true, rejects_limit = {_MOST_REJECTS},")
     sql = f"""SELECT count(*), count(*) FILTER (filled), coalesce(max(number) FILTER (filled), 0)
-        FROM (SELECT row_number() OVER () AS number, trim(concat({cells})) != '' AS filled
+        FROM (SELECT row_number() OVER () AS number, {is_filled} AS filled
               FROM {table})"""
     ((total, filled, rows),) = database.execute(sql).fetchall()
     rejects = database.execute(

@@ -116,7 +116,19 @@ def _as_one_batch(data: Any) -> pa.RecordBatch:
         raise OrtboostError(
             f"cannot make a table of this {type(data).__name__}: {cause}"
         ) from error
-    return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
+    columns = list(map(_as_one_array, table.columns))
+    fields = [field.with_type(c.type) for field, c in zip(table.schema, columns, strict=True)]
+    return pa.record_batch(columns, pa.schema(fields, table.schema.metadata))
+
+
+def _as_one_array(column: pa.ChunkedArray) -> pa.Array:
+    try:
+        return column.combine_chunks()
+    except pa.ArrowInvalid:
+        if not pa.types.is_dictionary(column.type):
+            raise
+    # The chunks together have more categories than their codes can number.
+    return column.cast(pa.dictionary(pa.int32(), column.type.value_type)).combine_chunks()
 
 
 class _SessionPredictor:
