@@ -78,6 +78,18 @@ bool JoinsToFloat32(const ChunkedTable& table, const nb::bytes& is_counted) {
   return has_float32;
 }
 
+// NumPy's letter for the type of each column. Text is "O", and a column that holds nothing is "-".
+std::string TypeLetters(const ChunkedTable& table) {
+  constexpr std::string_view kLetters = "fdbhiqBHIQ?-";
+  static_assert(kLetters.size() == size_t(CellType::kMissing) + 1);
+  std::string letters;
+  for (const trees::ColumnView& column : table.Part(0).columns) {
+    const auto type = size_t(ValuesOf(column).type);
+    letters += type < kLetters.size() ? kLetters[type] : 'O';
+  }
+  return letters;
+}
+
 // Writes the table's numbers to a column-major matrix, for a model that needs one.
 void CopyNumbers(const ChunkedTable& table, nb::handle matrix) {
   const Buffer buffer(matrix, PyBUF_F_CONTIGUOUS | PyBUF_FORMAT | PyBUF_WRITABLE);
@@ -103,6 +115,7 @@ void BindTables(nb::module_& module) {
       .def_prop_ro("width", &ChunkedTable::width)
       .def("copy_numbers", CopyNumbers)
       .def("category_columns", CategoryColumns, nb::arg("counts_text") = false)
+      .def("type_letters", TypeLetters)
       .def("joins_to_float32", JoinsToFloat32);
 }
 

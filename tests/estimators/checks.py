@@ -100,15 +100,15 @@ def hard_rows(estimator, columns=None, dtype=np.float64, gaps=True, unseen=True)
     return frame
 
 
-def assert_close(found, expected, slack=0):
+def assert_close(found, expected):
     if isinstance(expected, list):
         assert [part.shape for part in found] == [part.shape for part in expected]
         found, expected = np.hstack(found), np.hstack(expected)
     assert found.shape == expected.shape
-    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=2e-7 + slack)
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=2e-7)
 
 
-def assert_same_answers(estimator, rows, slack=0):
+def assert_same_answers(estimator, rows):
     """Labels are equal, and scores within 1e-6 relative plus 2e-7."""
     forest = ortboost.Forest(estimator)
     with warnings.catch_warnings(action="ignore"):  # Such as those about unknown categories.
@@ -122,14 +122,14 @@ def assert_same_answers(estimator, rows, slack=0):
     if is_classifier(estimator) or "score_samples" in expected:
         assert forest.predict(rows).tolist() == predicted.tolist()
     else:
-        assert_close(forest.predict(rows), predicted, slack)
+        assert_close(forest.predict(rows), predicted)
     for method, answer in expected.items():
         ours = getattr(forest, "predict_margin" if method == "decision_function" else method)
-        assert_close(ours(rows), answer, slack)
+        assert_close(ours(rows), answer)
 
 
-def check(estimator, kind="real", columns=None, dtype=np.float64, gaps=True, unseen=True, slack=0):
+def check(estimator, kind="real", columns=None, dtype=np.float64, gaps=True, unseen=True):
     """Fit the estimator, and compare it with its conversion on hard rows."""
     fitted(estimator, kind, columns, dtype=dtype, gaps=gaps)
-    assert_same_answers(estimator, hard_rows(estimator, columns, dtype, gaps, unseen), slack)
+    assert_same_answers(estimator, hard_rows(estimator, columns, dtype, gaps, unseen))
     return estimator

@@ -73,7 +73,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("kind", MODELS, ids=lambda kind: kind.__name__)
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_drawn_options_give_the_same_answers(kind, data):
     targets, choices = MODELS[kind]

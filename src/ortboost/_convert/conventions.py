@@ -1,5 +1,6 @@
 """What a trainer's own methods return and take, as its reader noted in the model."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
 
@@ -32,6 +33,10 @@ class Conventions:
     """Whether the name "a b" is stored as "a_b"."""
     has_unpaired_categories: bool
     """Whether a LightGBM file lists categories without telling which columns they are for."""
+    float32_groups: list[list[int]]
+    """The columns of each step of a pipeline that rounds otherwise if they are all float32."""
+    ignored_columns: frozenset[int]
+    """The named columns that a pipeline drops, and that a table therefore need not have."""
 
     @classmethod
     def of(cls, model: _native.Model) -> Self:
@@ -49,11 +54,22 @@ class Conventions:
             sparse_absent={"missing": np.nan, "zero": 0.0}.get(notes.get("sparse_absent", "")),
             spaces_as_underscores=trainer == "lightgbm" or "spaces_as_underscores" in notes,
             has_unpaired_categories="unpaired_categories" in notes,
+            float32_groups=json.loads(notes.get("float32_groups", "[]")),
+            ignored_columns=frozenset(json.loads(notes.get("ignored_columns", "[]"))),
         )
 
     @property
     def is_scikit_learn(self) -> bool:
         return self.trainer == "scikit-learn"
+
+
+def columns_to_feed(model: _native.Model) -> list[int]:
+    """Return each column's position, but another's for an ignored one, which is never read."""
+    columns, ignored = range(model.column_count), Conventions.of(model).ignored_columns
+    kinds = model.category_kinds
+    # A column of numbers stands in best, since it changes nothing about their common type.
+    stand_in = min(columns, key=lambda column: (column in ignored, column in kinds))
+    return [stand_in if column in ignored else column for column in columns]
 
 
 def class_arrays(model: _native.Model) -> list[NDArray[Any]]:

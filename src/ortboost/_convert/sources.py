@@ -39,8 +39,8 @@ class TrainedSource:
     fitted: Any = None
     """The live object, unless the source is a file."""
 
-    def read(self, dtype: DTypeLike = np.float64) -> _native.Model:
-        """Return the model for inputs of this type, which matters only to a pipeline."""
+    def read(self, dtype: DTypeLike | list[DTypeLike] = np.float64) -> _native.Model:
+        """Return the model for this type, or a type for each column. Only pipelines differ."""
         if self.saved is None:
             return read_estimator(self.fitted, dtype=dtype)
         options = self.options

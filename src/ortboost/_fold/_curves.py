@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+# A call to one of scikit-learn's scalers costs about as much as this many cells in it. So a small
+# search tries many floats at once, and makes fewer calls.
+_CELLS_PER_CALL = 1 << 15
+
 
 @dataclass(frozen=True, eq=False)
 class Monotone:
@@ -75,28 +79,32 @@ def find_crossings(
 ) -> list[Floats]:
     """For each curve, the last argument before it passes each of its cuts that it reaches.
 
-    The curves must differ only in their lanes. All are bisected together, in 32 or 64 calls.
+    The curves must differ only in their lanes. All are searched together: the floats are numbered
+    in order from minus infinity, and each call finds the next bits of every crossing's number.
     """
     batch = _Batch(curves, cuts)
-    float_type, key_type = (np.float32, np.int32) if is_float32 else (np.float64, np.int64)
+    float_type = np.dtype(np.float32 if is_float32 else np.float64)
+    unsigned = np.dtype(f"u{float_type.itemsize}")
+    zero = np.array(np.inf, float_type).view(unsigned)  # Positive floats order as their bits do.
 
-    # Keys order as floats do. A key is a float's bits less the sign, negated if it is negative.
-    def number(keys: NDArray[Any]) -> Floats:
-        return np.asarray(np.copysign(np.abs(keys).view(float_type), keys), np.float64)
+    def float_at(places: NDArray[Any]) -> Floats:
+        bits = np.minimum(np.where(places < zero, zero - places, places - zero), zero)
+        magnitudes: Floats = bits.view(float_type).astype(np.float64)
+        return np.where(places < zero, -magnitudes, magnitudes)
 
-    def is_above(keys: NDArray[Any]) -> NDArray[np.bool_]:
-        return batch.evaluate(number(keys)) > batch.matrix
+    def is_above(places: NDArray[Any]) -> NDArray[np.bool_]:
+        values = batch.evaluate(float_at(places).reshape(-1, places.shape[-1]))
+        return values.reshape(places.shape) > batch.matrix
 
-    high: NDArray[Any] = np.full_like(batch.matrix, np.inf, float_type).view(key_type)
-    low = -high
-    starts_above = is_above(low)
-    crosses = starts_above != is_above(high)
-    for _ in range(8 * high.itemsize):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)  # Their sum could overflow.
-        is_before = is_above(middle) == starts_above
-        low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
-    crossings = batch.unpack(np.where(crosses, number(low), np.nan))
-    return [found[~np.isnan(found)] for found in crossings]
+    found = np.zeros(batch.matrix.shape, unsigned)
+    starts_above, ends_above = is_above(np.stack([found, found + zero + zero]))
+    bits = next((bits for bits in (8, 4, 2) if found.size << bits <= _CELLS_PER_CALL), 1)
+    digits = np.arange(1, 1 << bits, dtype=unsigned)[:, None, None]
+    for shift in reversed(range(0, 8 * unsigned.itemsize, bits)):
+        is_before = is_above(found + (digits << shift)) == starts_above
+        found += is_before.sum(axis=0, dtype=unsigned) << shift
+    crossings = batch.unpack(np.where(starts_above != ends_above, float_at(found), np.nan))
+    return [own[~np.isnan(own)] for own in crossings]
 
 
 def line_of(curve: Curve) -> tuple[float, float] | None:

@@ -11,14 +11,16 @@ from numpy.typing import ArrayLike
 from ortboost import _native
 from ortboost._columns import listed
 from ortboost._convert.boosters import SavedBooster
-from ortboost._convert.conventions import Conventions, class_arrays, label_table
+from ortboost._convert.conventions import Conventions, class_arrays, columns_to_feed, label_table
 from ortboost._convert.sources import ConvertOptions, TrainedSource
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
+from ortboost._forest.mixed_types import TypeChooser
 from ortboost._forest.native_model import Array, NativeModel, Rows, as_rows, beside, on_host
 from ortboost._forest.tables import TableReader, as_csr
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT_TYPES: dict[str, np.dtype[Any]] = {"float32": FLOAT32, "float64": FLOAT64}
 
 
 class TrainedModel:
@@ -29,6 +31,8 @@ class TrainedModel:
             type is converted to it. A pipeline has two, because its steps round otherwise in each.
         unpaired: The source of a LightGBM model that does not tell which columns its categories
             are for. It is read again once a table tells.
+        pipeline: The source of a pipeline, which is read again for a table of mixed types. Such a
+            model's name among `models` is a letter for each column's type.
     """
 
     def __init__(
@@ -36,6 +40,7 @@ class TrainedModel:
         models: Mapping[str, _native.Model],
         threads: int,
         unpaired: TrainedSource | None = None,
+        pipeline: TrainedSource | None = None,
     ) -> None:
         first_type, model = next(iter(models.items()))
         self._stored = {name: each.encode() for name, each in models.items()}
@@ -48,7 +53,14 @@ class TrainedModel:
         is_number = np.ones(self.width, bool)
         is_number[list(kinds)] = False
         self._is_number = is_number.tobytes()
-        self._tables = TableReader(self.names, self.width, conventions.spaces_as_underscores)
+        fed = columns_to_feed(model)
+        wanted = self.names and [self.names[column] for column in fed]
+        self._tables = TableReader(wanted, self.width, conventions.spaces_as_underscores)
+        self._pipeline, self._mixed = pipeline, dict[str, NativeModel]()
+        self._type_chooser = None
+        if conventions.float32_groups and len(models) > 1:
+            numbers = [column for column in fed if column not in kinds]
+            self._type_chooser = TypeChooser(conventions.float32_groups, numbers)
         self._unpaired = unpaired
         self._paired = unpaired and lru_cache(maxsize=4)(partial(_pair, unpaired, threads))
 
@@ -66,7 +78,7 @@ class TrainedModel:
         if conventions.is_scikit_learn and conventions.default_dtype == FLOAT64:
             models["float32"] = source.read(FLOAT32)
         unpaired = replace(source, fitted=None) if conventions.has_unpaired_categories else None
-        return cls(models, threads, unpaired)
+        return cls(models, threads, unpaired, source if conventions.float32_groups else None)
 
     @classmethod
     def of_converted(cls, model: _native.Model, takes_float32: bool, threads: int) -> Self:
@@ -143,8 +155,8 @@ class TrainedModel:
             as_rows(csr, self.width)
             if (absent := self._conventions.sparse_absent) is None:
                 raise OrtboostError(
-                    "this model cannot take a sparse matrix, because its parts do not agree on "
-                    "what an absent entry means. Pass a dense one"
+                    "this model cannot take a sparse matrix, because its steps change the numbers "
+                    "or its members disagree on what an absent entry means. Pass a dense one"
                 )
             sparse = _native.SparseMatrix(csr.indptr, csr.indices, csr.data, absent)
             return self._native_for(self._float_type(csr.dtype)), sparse
@@ -181,8 +193,30 @@ class TrainedModel:
         # scikit-learn reads the values of a category column. The others would read its codes.
         if (columns := table.category_columns()) and not self._conventions.is_scikit_learn:
             self._require_stored_categories(columns)
+        if self._type_chooser:
+            name = self._type_chooser.choose(table.type_letters())
+            if name in _FLOAT_TYPES:
+                return self._native_for(_FLOAT_TYPES[name]), table
+            return self._for_mixed(name), table
         is_float32 = not self._depends_on_type or table.joins_to_float32(self._is_number)
         return self._native_for(FLOAT32 if is_float32 else FLOAT64), table
+
+    def _for_mixed(self, types: str) -> NativeModel:
+        if types in self._mixed:
+            return self._mixed[types]
+        if types not in self._stored:
+            # The estimator is the user's own, and may have been fitted again since.
+            if not self._pipeline or self._pipeline.read().encode() != self._stored["float64"]:
+                raise OrtboostError(
+                    "the table mixes float32 with other types of number, for which the pipeline "
+                    "must be converted anew, and this Forest no longer has it. Give all numbers "
+                    "one type, or predict on such a table before you pickle or refit"
+                )
+            self._stored[types] = self._pipeline.read(list(types)).encode()
+        decode = partial(_decode, self._stored[types])
+        score_dtype = self._conventions.score_dtype
+        self._mixed[types] = NativeModel(decode(), decode, FLOAT64, score_dtype, self._threads)
+        return self._mixed[types]
 
     def _require_stored_categories(self, columns: list[int]) -> None:
         if unknown := [i for i in columns if i not in self._category_kinds]:

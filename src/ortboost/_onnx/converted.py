@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from ortboost import _native
-from ortboost._convert.conventions import Conventions, label_table
+from ortboost._convert.conventions import Conventions, columns_to_feed, label_table
 from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._operators.library import DOMAIN
@@ -87,7 +87,7 @@ def converted_model(proto: ModelProto) -> _native.Model | None:
     stored = next((tensor for tensor in graph.initializer if tensor.name == _STORED), None)
     if stored is None or first.domain != DOMAIN or stored.data_type != TensorProto.UINT8:
         return None
-    if [name for name in first.input if name != _STORED] != inputs:
+    if list(dict.fromkeys(name for name in first.input if name != _STORED)) != inputs:
         return None
     return _native.Model.decode(numpy_helper.to_array(stored))
 
@@ -131,7 +131,7 @@ def _column_inputs(model: _native.Model, dtype: np.dtype[Any]) -> list[ValueInfo
             name += "_"
         taken.add(name)
         inputs.append(_declare(name, types[kinds[position]] if position in kinds else dtype, [1]))
-    return inputs
+    return [inputs[column] for column in columns_to_feed(model)]
 
 
 def _declare(name: str, dtype: np.dtype[Any], row_shape: Sequence[int]) -> ValueInfoProto:
@@ -163,8 +163,9 @@ class _Writer:
             if conventions.has_anomaly_scores:
                 self._give_scores("scores")
 
+        inputs = list({value.name: value for value in self._inputs}.values())
         graph = helper.make_graph(
-            self._nodes, conventions.trainer or "model", self._inputs, self._outputs, self._tensors
+            self._nodes, conventions.trainer or "model", inputs, self._outputs, self._tensors
         )
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(DOMAIN, 1)]
         return helper.make_model(

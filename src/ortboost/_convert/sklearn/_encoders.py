@@ -27,7 +27,7 @@ class _Column:
 def encode(encoder: Any, table: Table) -> Table:
     table.require_width(len(encoder.categories_))
     columns = [
-        _look_up(encoder, categories.tolist(), feature, table)
+        _look_up(encoder, categories, feature, table)
         for categories, feature in zip(encoder.categories_, table.features, strict=True)
     ]
     encoded = _run_on_probes(encoder, columns)
@@ -45,11 +45,12 @@ def encode(encoder: Any, table: Table) -> Table:
 
 
 def _look_up(
-    encoder: Any, categories: list[Any], feature: Feature | TextColumn, table: Table
+    encoder: Any, listed: NDArray[Any], feature: Feature | TextColumn, table: Table
 ) -> _Column:
+    categories = listed.tolist()
     known = [c for c in categories if c is not None and c == c]
     missing = [c for c in categories if c is None or c != c]
-    if all(isinstance(category, str) for category in known):
+    if listed.dtype.kind in "OU" and all(isinstance(category, str) for category in known):
         kind, unknown = ColumnKind.TEXT_CATEGORY, max(known, default="") + "?"
     elif all(isinstance(category, Real) and float(category) == category for category in known):
         kind = ColumnKind.NUMBER_CATEGORY

@@ -58,7 +58,7 @@ def read_stacking(model: Any, table: Table, read: Read) -> Program:
         scores = table.folder.add_stage(row.forests, row.head(), row.width)
         blocks = [table.as_dense().with_features(scores, row.dtype), *[table] * model.passthrough]
         program = replace(read(final, table.stack(blocks).as_array()), explained_steps=None)
-    return replace(program, classes=(model.classes_,)) if is_classifier else program
+    return replace(program, classes=(model.classes_,), flags=()) if is_classifier else program
 
 
 def _stacked(member: Program, method: str) -> Program:

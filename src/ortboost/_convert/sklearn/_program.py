@@ -48,19 +48,21 @@ class Program:
     ) -> Self:
         """Apply an operation to the values `at` some positions, or else to all."""
         at = range(self.width) if at is None else at
-        precision = Precision.FLOAT32 if dtype == FLOAT32 else Precision.FLOAT64
         integers = range(len(at)) if operation == Operation.LABEL_LARGEST else ()
         integers = range(2) if operation == Operation.LABEL_ABOVE else integers
         listed = np.ravel(numbers).astype(np.float64).tolist()
-        step = Step(operation, precision, at.start, len(at), listed, list(integers))
+        step = Step(operation, _precision(dtype), at.start, len(at), listed, list(integers))
         return replace(self, steps=(*self.steps, step))
 
-    def combine(self, weights: ArrayLike, constants: ArrayLike = 0) -> Self:
+    def combine(
+        self, weights: ArrayLike, constants: ArrayLike = 0, *, dtype: np.dtype[Any] = FLOAT64
+    ) -> Self:
         """Replace the row by `weights @ row + constants`, whose terms are added in order."""
         matrix = np.atleast_2d(weights)
         pairs = np.argwhere(matrix)
         starts = np.broadcast_to(constants, len(matrix))
-        return replace(self, steps=(*self.steps, _combine(starts, pairs, matrix[matrix != 0])))
+        step = _combine(starts, pairs, matrix[matrix != 0], dtype)
+        return replace(self, steps=(*self.steps, step))
 
     def take(self, positions: Sequence[int]) -> Self:
         pairs = np.column_stack([range(len(positions)), positions])
@@ -193,9 +195,9 @@ def average(programs: Sequence[Program], weights: Sequence[float] | None = None)
     """The mean of the programs' scores, with the arithmetic of NumPy's `average`."""
     factors = np.ones(len(programs)) if weights is None else np.array(weights, np.float64)
     joint = side_by_side(programs)
-    total = joint.combine(np.kron(factors, np.eye(programs[0].width)))
-    mean = total.then(Operation.DIVIDE, factors.sum())
-    return mean if weights is None else replace(mean, dtype=FLOAT64)
+    dtype = joint.dtype if weights is None else FLOAT64
+    total = joint.combine(np.kron(factors, np.eye(programs[0].width)), dtype=dtype)
+    return replace(total.then(Operation.DIVIDE, factors.sum(), dtype=dtype), dtype=dtype)
 
 
 def _in_lockstep(members: Sequence[Sequence[Step]], widths: Sequence[int]) -> list[Step]:
@@ -239,10 +241,19 @@ def _in_lockstep(members: Sequence[Sequence[Step]], widths: Sequence[int]) -> li
         ]
 
 
-def _combine(constants: NDArray[Any], pairs: NDArray[Any], weights: NDArray[Any]) -> Step:
+def _combine(
+    constants: NDArray[Any],
+    pairs: NDArray[Any],
+    weights: NDArray[Any],
+    dtype: np.dtype[Any] = FLOAT64,
+) -> Step:
     numbers = np.concatenate([constants, weights], dtype=np.float64).tolist()
     integers = pairs.astype(np.int64).ravel().tolist()
-    return Step(Operation.COMBINE, Precision.FLOAT64, 0, len(constants), numbers, integers)
+    return Step(Operation.COMBINE, _precision(dtype), 0, len(constants), numbers, integers)
+
+
+def _precision(dtype: np.dtype[Any]) -> Precision:
+    return Precision.FLOAT32 if dtype == FLOAT32 else Precision.FLOAT64
 
 
 def _moved(step: Step, distance: int, integers: list[int] | None = None) -> Step:

@@ -1,5 +1,6 @@
 """Choosing the reader for each estimator, and putting the model together."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from ortboost._convert.sklearn._fitted import RefusalError, own_name, reading, v
 from ortboost._convert.sklearn._linear import is_linear, read_linear
 from ortboost._convert.sklearn._program import FLOAT32, Program
 from ortboost._convert.sklearn._steps import follow
-from ortboost._convert.sklearn._table import OBJECT, Table
+from ortboost._convert.sklearn._table import OBJECT, Findings, Table
 from ortboost._convert.sklearn._trees import READERS, read_trees
 from ortboost._fold import Folder
 
@@ -45,19 +46,21 @@ def read_estimator(estimator: Any, *, dtype: DTypeLike | list[DTypeLike]) -> _na
         table, program = _read_all(estimator, names, [np.dtype(each) for each in given])
         parts = table.folder.build(program.forests)
         parts.head = program.head()
-        meanings = table.absent_meanings
         rounds = own_name(estimator) in READERS and not own_name(estimator).startswith("Hist")
-        parts.notes = (
-            program.notes()
-            | notes
-            | {
-                "trainer": "scikit-learn",
-                "version": version(),
-                "default_dtype": "float32" if rounds else "float64",
-                "sparse_absent": meanings.pop() if len(meanings) == 1 else "refused",
-            }
-        )
+        notes |= {"trainer": "scikit-learn", "version": version()}
+        notes |= {"default_dtype": "float32" if rounds else "float64"}
+        parts.notes = notes | program.notes() | _notes_on_input(table.findings, names)
         return parts.build()
+
+
+def _notes_on_input(findings: Findings, names: list[str]) -> dict[str, str]:
+    meanings = findings.absent_meanings
+    notes = {"sparse_absent": meanings.pop() if len(meanings) == 1 else "refused"}
+    if findings.float32_groups:
+        notes["float32_groups"] = json.dumps(sorted(findings.float32_groups))
+    if ignored := [i for i, name in enumerate(names) if name and i not in findings.used_columns]:
+        notes["ignored_columns"] = json.dumps(ignored)
+    return notes
 
 
 def _unwrapped(estimator: Any) -> Any:
@@ -108,7 +111,7 @@ def _read_all(
     estimator: Any, names: list[str], dtypes: list[np.dtype[Any]]
 ) -> tuple[Table, Program]:
     folder = Folder(names, [dtype == FLOAT32 for dtype in dtypes])
-    table = Table(folder, set(), folder.inputs, dtypes)
+    table = Table(folder, Findings(), folder.inputs, dtypes)
     program = _read(estimator, table)
     # An array that holds text holds objects, and a later step reads the numbers in it as float64.
     # Which columns are text shows only once they reach an encoder, so that may take a second look.

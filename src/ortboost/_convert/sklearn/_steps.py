@@ -7,8 +7,9 @@ import numpy as np
 
 from ortboost._convert.sklearn._encoders import encode
 from ortboost._convert.sklearn._fitted import RefusalError, changed, own_name, reading
-from ortboost._convert.sklearn._numbers import binarize, discretize, impute, scale, weigh
-from ortboost._convert.sklearn._table import OBJECT, Table
+from ortboost._convert.sklearn._imputer import impute
+from ortboost._convert.sklearn._numbers import binarize, discretize, scale, weigh
+from ortboost._convert.sklearn._table import Table
 
 
 def follow(step: Any, table: Table) -> Table:
@@ -21,6 +22,8 @@ def follow(step: Any, table: Table) -> Table:
             "it is none of the steps that ortboost can fold into trees. Apply it yourself, and "
             "convert the steps after it",
         )
+    if own_name(step) not in _CONTAINERS:
+        table.record_use()
     with reading(step):
         return _STEPS[own_name(step)](step, table)
 
@@ -56,9 +59,8 @@ def _follow_column_transformer(columns: Any, table: Table) -> Table:
 
 def _follow_union(union: Any, table: Table) -> Table:
     parts = [(name, step) for name, step in union.transformer_list if step != "drop"]
-    return _joined(
-        union, [_weighted(union, name, follow(step, table)) for name, step in parts], table
-    )
+    blocks = [_weighted(union, name, follow(step, table)) for name, step in parts]
+    return _joined(union, blocks, table)
 
 
 def _weighted(whole: Any, name: str, block: Table) -> Table:
@@ -68,13 +70,7 @@ def _weighted(whole: Any, name: str, block: Table) -> Table:
 
 def _joined(whole: Any, blocks: list[Table], table: Table) -> Table:
     joined = table.stack(blocks)
-    if _gives_frames(whole):
-        return joined
-    # pandas makes objects of a DataFrame that has both booleans and numbers.
-    mixes = any(len({dtype.kind == "b" for dtype in block.dtypes}) == 2 for block in blocks)
-    if mixes and not joined.is_sparse:
-        return joined.with_features(joined.features, OBJECT)
-    return joined.as_array()
+    return joined if _gives_frames(whole) else joined.as_array()
 
 
 def _select(selector: Any, table: Table) -> Table:
@@ -91,14 +87,14 @@ def _select(selector: Any, table: Table) -> Table:
 
 def _pass_through(step: Any, table: Table) -> Table:
     if step.func is not None:
-        raise RefusalError(
-            step, f"ortboost cannot know what {getattr(step.func, '__name__', 'its function')} does"
-        )
+        function = getattr(step.func, "__name__", "its function")
+        raise RefusalError(step, f"ortboost cannot know what {function} does")
     if step.validate:
         table.refuse_missing(step)
     return table.as_array() if step.validate else table
 
 
+_CONTAINERS = ("ColumnTransformer", "FeatureUnion", "FrozenEstimator", "Pipeline")
 _SELECTORS = (
     "GenericUnivariateSelect",
     "RFE",

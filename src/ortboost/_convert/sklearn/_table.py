@@ -1,7 +1,7 @@
 """What one step of a pipeline hands to the next, described and never computed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,17 @@ from ortboost._fold import Feature, Folder, NumberFeature, TextColumn, blank_zer
 OBJECT = np.dtype(object)
 
 
+@dataclass
+class Findings:
+    """What following a whole estimator shows about its input. The notes of the model hold it."""
+
+    used_columns: set[int] = field(default_factory=set)
+    # What each model makes of an entry that a sparse input lacks.
+    absent_meanings: set[str] = field(default_factory=set)
+    # The input columns of each step whose rounding depends on their type.
+    float32_groups: set[tuple[int, ...]] = field(default_factory=set)
+
+
 @dataclass(frozen=True)
 class Table:
     """A feature for each column, and the type in which scikit-learn holds it.
@@ -22,8 +33,7 @@ class Table:
     """
 
     folder: Folder
-    # What each model so far makes of an entry that a sparse input lacks. All tables share this.
-    absent_meanings: set[str]
+    findings: Findings  # All tables of an estimator share these two.
     features: Sequence[Feature | TextColumn]
     dtypes: Sequence[np.dtype[Any]]
     # For a sparse matrix, the features as they were when it was made: it lacks their zeros.
@@ -64,13 +74,28 @@ class Table:
             if not isinstance(feature, TextColumn):
                 self.folder.refuse(feature, np.isnan(feature.values), name_of(step))
 
+    def record_use(self) -> None:
+        """Record that a step reads this table, and does not just hand its columns on."""
+        self.findings.used_columns.update(feature.column for feature in self.features)
+
+    def record_arithmetic(self) -> None:
+        """Record that a step computes in this table's type."""
+        columns = {
+            feature.column
+            for feature in self.features
+            if isinstance(feature, NumberFeature) and feature.follows_curve.any()
+        }
+        if group := tuple(sorted(c for c in columns if c < len(self.folder.inputs))):
+            self.findings.float32_groups.add(group)
+
     def record_reader(self, absent_means: str = "zero") -> None:
         """Record that a model reads this table, and what it takes an absent entry for."""
+        self.record_use()
         for feature in self.features:
             if feature.column < len(self.folder.inputs):
                 # The steps compute otherwise on a sparse matrix than they were followed here.
                 is_raw = isinstance(feature, NumberFeature) and feature.is_unchanged
-                self.absent_meanings.add(absent_means if is_raw else "refused")
+                self.findings.absent_meanings.add(absent_means if is_raw else "refused")
 
     def with_features(self, features: Sequence[Feature | TextColumn], dtype: np.dtype[Any]) -> Self:
         """An array of these features. A sparse matrix keeps the entries that it has."""
@@ -79,10 +104,8 @@ class Table:
     def take(self, positions: Iterable[int]) -> Self:
         positions = list(positions)
         since = None if self.sparse_since is None else [self.sparse_since[i] for i in positions]
-        features, dtypes = (
-            [self.features[i] for i in positions],
-            [self.dtypes[i] for i in positions],
-        )
+        features = [self.features[i] for i in positions]
+        dtypes = [self.dtypes[i] for i in positions]
         return replace(self, features=features, dtypes=dtypes, sparse_since=since)
 
     def as_array(self) -> Self:

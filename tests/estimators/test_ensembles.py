@@ -1,0 +1,230 @@
+"""Estimators that combine others become one model."""
+
+import itertools
+
+import numpy as np
+import pytest
+from catboost import CatBoostClassifier
+from estimators.checks import (
+    NUMBERS,
+    TEXTS,
+    assert_close,
+    assert_same_answers,
+    check,
+    fitted,
+    hard_rows,
+    table,
+    target,
+)
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn import ensemble, linear_model
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.svm import LinearSVC
+from xgboost import XGBClassifier, XGBRegressor
+
+import ortboost
+from ortboost._convert.sklearn import read_estimator
+
+
+def prepared(model, scaler=StandardScaler):
+    numbers = make_pipeline(SimpleImputer(strategy="median"), scaler())
+    encoder = OneHotEncoder(handle_unknown="ignore", dtype=np.float32)
+    parts = (numbers, NUMBERS), (encoder, [*TEXTS, "shop"])
+    return make_pipeline(make_column_transformer(*parts, sparse_threshold=0), model)
+
+
+def forest():
+    return ensemble.RandomForestClassifier(4, max_depth=5, random_state=0)
+
+
+def hist():
+    return ensemble.HistGradientBoostingClassifier(max_iter=3, max_leaf_nodes=8)
+
+
+def xgboost():
+    return XGBClassifier(n_estimators=4, max_depth=3, n_jobs=1)
+
+
+def lightgbm():
+    return LGBMClassifier(n_estimators=4, num_leaves=8, n_jobs=1, verbose=-1)
+
+
+def catboost(**options):
+    options |= {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    return CatBoostClassifier(iterations=6, depth=4, **options)
+
+
+def classifiers():
+    members = [forest(), xgboost(), lightgbm(), LogisticRegression()]
+    return [(type(member).__name__, member) for member in members]
+
+
+def regressors():
+    return [
+        ("trees", ensemble.ExtraTreesRegressor(3, max_depth=5, random_state=0)),
+        ("xgboost", XGBRegressor(n_estimators=4, max_depth=3, n_jobs=1)),
+        ("dropped", "drop"),
+        ("linear", Ridge()),
+    ]
+
+
+def stack(final=None, **options):
+    return ensemble.StackingClassifier(classifiers(), final, cv=2, **options)
+
+
+CLASSIFIERS = {
+    "soft vote": lambda: ensemble.VotingClassifier(classifiers(), voting="soft"),
+    "weighted vote": lambda: ensemble.VotingClassifier(
+        classifiers(), voting="soft", weights=[3, 0.5, 0, 1]
+    ),
+    "hard vote": lambda: ensemble.VotingClassifier([*classifiers(), ("svc", LinearSVC())]),
+    "hard vote with ties": lambda: ensemble.VotingClassifier(classifiers(), weights=[1, 2, 2, 1]),
+    "stack": stack,
+    "stack with passthrough": lambda: stack(passthrough=True),
+    "stack under trees": lambda: stack(hist()),
+    "stack under a pipeline": lambda: stack(
+        make_pipeline(StandardScaler(), forest()), passthrough=True
+    ),
+    "stack of labels": lambda: stack(stack_method="predict"),
+    "stack of margins": lambda: ensemble.StackingClassifier(
+        [("hist", hist()), ("svc", LinearSVC())], stack_method="decision_function", cv=2
+    ),
+    "vote of stacks": lambda: ensemble.VotingClassifier(
+        [("first", stack(forest())), ("hist", hist()), ("second", stack(lightgbm()))], voting="soft"
+    ),
+    "one vs rest, on margins": lambda: OneVsRestClassifier(hist()),
+    "one vs rest, on probabilities": lambda: OneVsRestClassifier(forest()),
+    "one vs rest, without probabilities": lambda: OneVsRestClassifier(LinearSVC()),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *zip(CLASSIFIERS, itertools.cycle(["names", "binary"]), strict=False),
+        ("stack", "binary"),
+        ("one vs rest, on margins", "names"),
+        ("one vs rest, on probabilities", "binary"),
+    ],
+)
+def test_ensembles_of_classifiers(name, kind):
+    check(prepared(CLASSIFIERS[name]()), kind)
+
+
+@pytest.mark.parametrize("kind", ["binary", "classes"])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize("member", [lightgbm, xgboost], ids=["margins", "probabilities"])
+def test_calibration(member, method, kind):
+    check(prepared(CalibratedClassifierCV(member(), method=method, cv=2)), kind)
+
+
+def test_calibrating_a_whole_pipeline_gives_each_fold_its_own_steps():
+    dtype = np.float32
+    parts = (StandardScaler(), NUMBERS), (TargetEncoder(), TEXTS)
+    member = make_pipeline(make_column_transformer(*parts), lightgbm())
+    check(CalibratedClassifierCV(member, cv=2), "booleans", dtype=dtype)
+    check(CalibratedClassifierCV(member, cv=2, ensemble=False), "binary", dtype=dtype)
+    frozen = FrozenEstimator(fitted(member, "binary", dtype=dtype, seed=5))
+    check(CalibratedClassifierCV(frozen, method="isotonic"), "binary", dtype=dtype)
+
+
+def test_a_fold_that_lacks_a_class():
+    frame = table()
+    everyone = np.arange(len(frame))
+    y = np.where(everyone % 7 == 0, 3, target(frame, "classes"))
+    folds = [(everyone[y != 1], everyone), (everyone[:200], everyone[200:])]
+    model = prepared(CalibratedClassifierCV(forest(), cv=folds)).fit(frame, y)
+    assert_same_answers(model, hard_rows(model))
+
+
+def test_members_with_categories_of_their_own():
+    frame = table(gaps=False).astype(dict.fromkeys(TEXTS, "category"))
+    members = [
+        ("lightgbm", lightgbm().set_params(min_data_per_group=5)),
+        ("hist", hist()),
+        ("pipeline", prepared(LogisticRegression())),
+    ]
+    for model in [
+        ensemble.VotingClassifier(members, voting="soft"),
+        CalibratedClassifierCV(catboost(cat_features=tuple(TEXTS), one_hot_max_size=2), cv=2),
+    ]:
+        model.fit(frame, target(frame, "binary"))
+        rows = hard_rows(model, gaps=False).astype(dict.fromkeys(TEXTS, "category"))
+        assert_same_answers(model, rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (ensemble.VotingRegressor(regressors(), weights=[1, 2, 9, 0.5]), "real"),
+        (ensemble.StackingRegressor(regressors(), cv=2), "real"),
+        (ensemble.StackingRegressor(regressors(), regressors()[0][1], cv=2), "real"),
+        (MultiOutputRegressor(LGBMRegressor(n_estimators=3, n_jobs=1, verbose=-1)), "two_reals"),
+        (MultiOutputClassifier(hist()), "two_classes"),
+        (MultiOutputClassifier(xgboost()), "two_binaries"),
+        (OneVsRestClassifier(lightgbm()), "two_binaries"),
+        (OneVsRestClassifier(Ridge()), "classes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_regressors_and_several_outputs(model, kind):
+    check(prepared(model), kind)
+
+
+def test_a_label_that_every_training_row_has():
+    frame = table()
+    y = np.column_stack([target(frame, "two_binaries"), np.ones(len(frame), int)])
+    with pytest.warns(UserWarning, match="present in all"):
+        model = prepared(OneVsRestClassifier(hist())).fit(frame, y)
+    assert_same_answers(model, hard_rows(model))
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        (LogisticRegression(), "names"),
+        (LogisticRegression(l1_ratio=1, solver="liblinear", C=0.5), "binary"),
+        (linear_model.SGDClassifier(loss="log_loss", alpha=0.1, random_state=0), "classes"),
+        (linear_model.SGDClassifier(loss="modified_huber", alpha=0.1, random_state=0), "classes"),
+        (linear_model.RidgeClassifier(), "two_binaries"),
+        (LinearDiscriminantAnalysis(), "classes"),
+        (linear_model.LinearRegression(), "two_reals"),
+        (linear_model.Lasso(0.1), "real"),
+        (linear_model.PoissonRegressor(), "positive"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_linear_models(model, kind):
+    check(prepared(model, lambda: MinMaxScaler(clip=True)), kind)
+
+
+@pytest.mark.parametrize("name", ["soft vote", "stack"])
+def test_a_linear_member_in_float32(name):
+    """Its margins are left out: BLAS sums them in float32, in an order that follows the CPU."""
+    model = fitted(prepared(CLASSIFIERS[name]()), "binary", dtype=np.float32)
+    forest, rows = ortboost.Forest(model), hard_rows(model, dtype=np.float32)
+    assert forest.predict(rows).tolist() == model.predict(rows).tolist()
+    assert_close(forest.predict_proba(rows), model.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (ensemble.VotingClassifier([("a", forest()), ("b", GaussianNB())]), "convert GaussianNB"),
+        (stack(GaussianNB()), "convert GaussianNB"),
+    ],
+)
+def test_any_other_member_is_refused_by_name(model, message):
+    with pytest.raises(ortboost.OrtboostError, match=message):
+        read_estimator(fitted(prepared(clone(model)), "binary"), dtype=np.float64)
