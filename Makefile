@@ -77,7 +77,7 @@ test-packages: packages .venv/group-demo
 FUZZ_CXX ?= clang++-19
 FUZZ_SECONDS ?= 600
 .PHONY: fuzz
-fuzz: fuzz-expression fuzz-forest fuzz-sparse
+fuzz: $(addprefix fuzz-,$(notdir $(wildcard cpp/fuzz/inputs/*)))
 
 fuzz-%: | .venv/group-build
 	.venv/bin/cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=Fuzzing \

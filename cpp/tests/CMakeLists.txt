@@ -10,6 +10,8 @@ endfunction()
 ortboost_test(model encoder_test.cc fold_test.cc head_test.cc onnx_trees_test.cc storage_test.cc)
 ortboost_test(operators)
 ortboost_test(targets)
+ortboost_test(trainers)
+target_link_libraries(trainers_test PRIVATE ortboost_trainers)
 ortboost_test(trees)
 
 if(NOT cuda_mode STREQUAL "OFF")

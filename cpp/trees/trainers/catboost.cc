@@ -423,7 +423,8 @@ void AddHead(const CatboostModel& model, Wrapper wrapper, ModelParts& parts) {
     const bool gives_labels = wrapper == Wrapper::kClassifier || wrapper == Wrapper::kAsFileSays;
     return head.Finish(gives_labels ? labels : Prediction::kMargins);
   }
-  if (wrapper != Wrapper::kBooster) ApplyRegressionLink(model, head);
+  // CatBoostRegressor looks for its loss among the parameters.
+  if (wrapper != Wrapper::kBooster && model.has_parameters) ApplyRegressionLink(model, head);
   head.Finish(Prediction::kScores);
 }
 

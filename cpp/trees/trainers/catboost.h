@@ -89,6 +89,7 @@ struct CatboostModel {
   std::vector<double> biases;
 
   std::string loss, version;
+  bool has_parameters = false;  // A sum of models has a loss, but none of these.
   double probability_threshold = 0.5;
   size_t class_count = 0;                // If the user gave it.
   std::optional<Classes> classes;        // Absent if it was not trained on classes.

@@ -1,8 +1,10 @@
 // CatBoost's JSON format, and the metadata that its binary format also holds as JSON.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include "trees/trainers/catboost.h"
 #include "trees/trainers/document.h"
@@ -57,7 +59,10 @@ bool IsJsonInfo(std::string_view key) {
 
 void ReadJsonInfo(std::string_view key, const Value& value, CatboostModel& model) {
   if (key == "params") {
-    if (const std::optional loss = value.Find("loss_function")) model.loss = loss->TextOf("type");
+    if (const std::optional loss = value.Find("loss_function")) {
+      model.loss = loss->TextOf("type");
+      model.has_parameters = true;
+    }
   } else if (key == "loss_function") {  // A sum of models has this in place of the parameters.
     if (model.loss.empty()) model.loss = value.TextOf("type");
   } else {
@@ -135,6 +140,51 @@ CatboostModel::Table ReadTable(const Value& ctr, const Value& data) {
     for (size_t i = 1; i < stride; ++i) table.counts.push_back(items[record + i].Number());
   }
   return table;
+}
+
+// Whether training can have made several tables for one combination and one type of CTR: one for
+// each target, or for each time that the parameters list the type.
+bool MayHaveTwinTables(const Value& root, std::string_view loss) {
+  if (loss.starts_with("MultiRMSE") || loss == "MultiLogloss" || loss == "MultiCrossEntropy" ||
+      loss == "SurvivalAft") {
+    return true;
+  }
+  std::optional<Value> options = root;
+  for (const std::string_view key : {"model_info", "params", "cat_feature_params"}) {
+    if (options) options = options->IsText() ? std::nullopt : options->Find(key);
+  }
+  if (!options) return false;
+  std::vector<Value> lists = options->ItemsOf("per_feature_ctrs");
+  lists.insert(lists.end(), {(*options)["simple_ctrs"], (*options)["combinations_ctrs"]});
+  for (const Value& list : lists) {
+    std::set<std::string_view> types;
+    for (const Value& ctr : list.Items()) {
+      if (!types.insert(ctr["ctr_type"].Text()).second) return true;
+    }
+  }
+  return false;
+}
+
+// JSON names a table by its combination and its type alone, so it keeps only one of such twins.
+// CatBoost itself then reads it wrongly.
+void RefuseLostTables(const Value& root, const CatboostModel& model) {
+  const bool may_have_twins = MayHaveTwinTables(root, model.loss);
+  std::set<std::array<uint32_t, 6>> seen;
+  for (const CatboostModel::Ctr& ctr : model.ctrs) {
+    const auto bits = [](float number) { return std::bit_cast<uint32_t>(number); };
+    std::array identity = {uint32_t(ctr.table),       ctr.target_border,
+                           bits(ctr.prior_numerator), bits(ctr.prior_denominator),
+                           bits(ctr.shift),           bits(ctr.scale)};
+    const bool needs_target =
+        model.tables[ctr.table].statistic < CatboostModel::Statistic::kCounter;
+    if (may_have_twins && needs_target) identity = {uint32_t(ctr.table)};
+    if (!seen.insert(identity).second) {
+      Refuse(
+          "CatBoost's JSON cannot tell apart the CTRs of several targets, or those of one type "
+          "that "
+          "is listed twice. Save the model as .cbm");
+    }
+  }
 }
 
 void ReadCtrs(const Value& root, CatboostModel& model) {
@@ -232,6 +282,7 @@ CatboostModel ReadCatboostJson(std::string_view text) {
   }
   ReadFeatures(root["features_info"], model);
   ReadCtrs(root, model);
+  if (!model.ctrs.empty()) RefuseLostTables(root, model);
   if (const std::optional<Value> trees = root.Find("oblivious_trees")) {
     for (const Value& tree : trees->Items()) ReadSymmetricTree(tree, model);
   } else {

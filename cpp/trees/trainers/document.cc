@@ -151,7 +151,10 @@ Document Document::FromJson(std::string_view text, Precision precision) {
   InsituStringStream stream(copy.data());
   JsonEvents events{{}, Builder(text.size()), precision};
   constexpr unsigned kFlags = kParseInsituFlag | kParseNumbersAsStringsFlag | kParseNanAndInfFlag;
-  const ParseResult result = Reader().Parse<kFlags>(stream, events);
+  ParseResult result = Reader().Parse<kFlags>(stream, events);
+  if (!result.IsError() && stream.Tell() < text.size()) {  // It stops at a zero byte.
+    result.Set(kParseErrorDocumentRootNotSingular, stream.Tell());
+  }
   if (result.IsError()) {
     Require(result.Offset() < text.size(), "its JSON ends too early");
     Fail("its JSON is malformed at byte ", WithSeparators(result.Offset() + 1), ". ",

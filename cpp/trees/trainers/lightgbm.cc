@@ -76,7 +76,9 @@ struct Sections {
   std::string_view category_lists;        // JSON.
 };
 
-std::string_view TakeLine(std::string_view& text) { return Trim(TakeUntil(text, '\n')); }
+std::string_view TakeLine(std::string_view& text, char line_end) {
+  return Trim(TakeUntil(text, line_end));
+}
 
 std::vector<std::string_view> Words(std::string_view text) {
   std::vector<std::string_view> words;
@@ -88,11 +90,11 @@ std::vector<std::string_view> Words(std::string_view text) {
 
 // The lists of categories come last, so a file that is cut anywhere before could give wrong
 // answers.
-void ReadLastSections(std::string_view text, Sections& sections) {
+void ReadLastSections(std::string_view text, char line_end, Sections& sections) {
   constexpr std::string_view kFeatures = "[categorical_feature:", kLists = "pandas_categorical:";
   bool is_whole = false;
   while (!text.empty()) {
-    const std::string_view line = TakeLine(text);
+    const std::string_view line = TakeLine(text, line_end);
     if (line.starts_with(kFeatures)) {
       sections.categorical_features = line.substr(kFeatures.size());
     } else if (line.starts_with(kLists) && line != kLists) {
@@ -108,10 +110,11 @@ void ReadLastSections(std::string_view text, Sections& sections) {
 }
 
 Sections FindSections(std::string_view text) {
+  const char line_end = Trim(text).find('\n') == std::string_view::npos ? '\r' : '\n';
   Sections sections;
   while (true) {
     Require(!text.empty(), "it ends before the line 'end of trees'");
-    const std::string_view line = TakeLine(text);
+    const std::string_view line = TakeLine(text, line_end);
     if (line == "end of trees") break;
     if (line.starts_with("Tree=")) {
       sections.trees.emplace_back();
@@ -119,7 +122,7 @@ Sections FindSections(std::string_view text) {
       (sections.trees.empty() ? sections.header : sections.trees.back()).Add(line);
     }
   }
-  ReadLastSections(text, sections);
+  ReadLastSections(text, line_end, sections);
   if (const std::optional<std::string_view> sizes = sections.header.Find("tree_sizes")) {
     Require(Words(*sizes).size() == sections.trees.size(), "it has ", sections.trees.size(),
             " trees, which does not fit its tree_sizes");

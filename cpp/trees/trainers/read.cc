@@ -40,12 +40,15 @@ std::string_view WithoutByteOrderMark(std::string_view text) {
 // JSON is known by its first key.
 Format IdentifyText(std::string_view text) {
   text = Trim(WithoutByteOrderMark(text));
-  if (std::string_view rest = text; Trim(TakeUntil(rest, '\n')) == "tree") return Format::kLightgbm;
+  if (Trim(text.substr(0, text.find_first_of("\r\n"))) == "tree") return Format::kLightgbm;
   if (text.starts_with("booster[0]")) return Format::kDump;
   if (text.starts_with('[')) text = Trim(text.substr(1));
   if (!text.starts_with('{')) return Format::kForeign;
   text = Trim(text.substr(1));
-  if (text.starts_with(R"("learner")")) return Format::kXgboostJson;
+  if (StartsWithAny(text, {R"("learner")", R"("version")"}) &&
+      text.find(R"("learner")") != std::string_view::npos) {
+    return Format::kXgboostJson;
+  }
   if (StartsWithAny(text, {R"("ctr_data")", R"("features_info")", R"("model_info")",
                            R"("oblivious_trees")", R"("scale_and_bias")"})) {
     return Format::kCatboostJson;

@@ -171,6 +171,19 @@ std::vector<std::string> ReadCategoryTexts(const Value& entry, const Version& ve
   return texts;
 }
 
+// Returns nothing if they are too large to look up.
+std::vector<double> ReadCategoryNumbers(const Value& entry) {
+  const std::span<const double> stored = entry["values"].Numbers();
+  if (!std::ranges::all_of(stored, IsExactCategory)) return {};
+  // UBJSON lacks these two types, so their upper halves come as negative numbers.
+  constexpr double kUint16 = 12, kUint32 = 14;
+  const double type = entry["type"].Number();
+  const double wrap = type == kUint16 ? 0x1p16 : type == kUint32 ? 0x1p32 : 0;
+  std::vector<double> numbers(stored.begin(), stored.end());
+  for (double& number : numbers) number += number < 0 ? wrap : 0;
+  return numbers;
+}
+
 Columns ReadColumns(const Value& learner, const Value& model, const Settings& settings) {
   Columns columns{.inputs = std::vector<InputColumn>(settings.columns), .counters = {}};
   const std::vector<Value> names = learner.ItemsOf("feature_names");
@@ -185,9 +198,8 @@ Columns ReadColumns(const Value& learner, const Value& model, const Settings& se
     InputColumn& column = columns.inputs[i];
     if (categories[i].Find("offsets")) {
       column.texts = ReadCategoryTexts(categories[i], settings.version);
-    } else if (const std::span numbers = categories[i]["values"].Numbers();
-               std::ranges::all_of(numbers, IsExactCategory)) {
-      column.numbers.assign(numbers.begin(), numbers.end());
+    } else {
+      column.numbers = ReadCategoryNumbers(categories[i]);
     }
     if (column.CountCategories() == 0) continue;
     column.kind = column.texts.empty() ? ColumnKind::kNumberCategory : ColumnKind::kTextCategory;

@@ -114,6 +114,8 @@ def _match(
 ) -> tuple[Sequence[int], str | None]:
     """Return the positions of the model's columns in a table, and any warning."""
     names = list(map(str, labels))
+    # CatBoost forgets the names of the features that it drops. Nothing reads those, so any will do.
+    wanted = [name or next(filter(None, wanted)) for name in wanted]
     if spaces_as_underscores:
         spellings = {name.replace(" ", "_"): name for name in names} | {n: n for n in names}
         wanted = [spellings.get(name, name) for name in wanted]
