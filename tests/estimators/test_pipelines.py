@@ -1,6 +1,8 @@
 """Preprocessing that is folded into trees gives scikit-learn's own answers."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -445,3 +447,14 @@ def test_a_table_in_another_order_is_looked_up_once_and_not_listed_in_every_spli
     assert len(_native.ModelParts(model).stages) == 1
     assert len(model.thresholds()[1]) == model.splits
     assert_same_answers(pipeline, pd.concat([x, x + "?"]))
+
+
+def test_the_guides_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prepare = make_column_transformer((StandardScaler(), ["age", "income"]), (one_hot(), ["city"]))
+    pipeline = fitted(make_pipeline(prepare, XGBClassifier(n_estimators=2, n_jobs=1)), "binary")
+    page = Path(__file__).parents[2] / "docs/guide/pipelines.md"
+    [code] = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    exec(code, {"pipeline": pipeline, "table": table()})
+    rows = table()
+    assert_close(ortboost.Forest("pipeline.onnx").predict_proba(rows), pipeline.predict_proba(rows))

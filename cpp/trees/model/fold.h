@@ -32,7 +32,7 @@ struct Source {
   // If this is not 0, `split_feature` holds codes: whole numbers from 0 that are below this.
   uint32_t codes = 0;
   // Linear leaves need the value itself, and read it from this feature.
-  uint32_t term_feature = 0;
+  uint32_t term_feature = split_feature;
 };
 
 // For each feature that has splits, the sorted numbers between which none changes its answer. The

@@ -18,7 +18,8 @@ from ortboost._fold._features import (
     split_at_value,
     transform,
 )
-from ortboost._fold._folder import Folder, PendingForest
+from ortboost._fold._folder import Folder
+from ortboost._fold._rewriter import PendingForest
 
 __all__ = [
     "CategoryFeature",

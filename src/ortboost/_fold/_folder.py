@@ -1,7 +1,6 @@
 """Collecting forests with the features that they read, and building the one folded model."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost._fold._columns import Coding, ColumnUses, Refusal
-from ortboost._fold._curves import Floats, Monotone
+from ortboost._fold._curves import Floats
 from ortboost._fold._features import (
     CategoryFeature,
     Feature,
@@ -19,35 +18,9 @@ from ortboost._fold._features import (
     TextColumn,
     around,
     cut,
-    transform,
 )
-from ortboost._fold._lines import line_of_feature, lines_of_sums
-from ortboost._native import ColumnKind, OnUnknown, Precision
-
-# A split on a table lists a bound for every time or two that the table changes direction. Beyond
-# this many, a stage looks the value up once, so that the model's size stays linear.
-_MOST_TURNS = 256
-
-_TO_FLOAT32 = Monotone(lambda _, x: x.astype(np.float32))
-
-
-@dataclass(frozen=True)
-class _Trees:
-    forest: _native.Forest
-    features: Sequence[Feature | TextColumn]
-    cuts: Mapping[int, Floats]  # For the features that have splits.
-    read: Mapping[int, Feature]  # Those, and the ones that linear leaves read.
-
-
-@dataclass(frozen=True)
-class _Sums:
-    features: Sequence[Feature]
-    weights: Floats
-    constants: Floats
-
-
-# A forest that can be folded once all uses of its columns are known.
-PendingForest = _Trees | _Sums
+from ortboost._fold._rewriter import PendingForest, Rewriter, Sums, Trees
+from ortboost._native import ColumnKind, OnUnknown
 
 
 @dataclass(frozen=True)
@@ -132,7 +105,7 @@ class Folder:
         """Add trees that read these features."""
         cuts = forest.cuts()
         read = {i: self._use(features[i]) for i in [*cuts, *forest.term_features()]}
-        return _Trees(forest, features, cuts, read)
+        return Trees(forest, [feature.column for feature in features], cuts, read)
 
     def add_model(
         self, parts: _native.ModelParts, features: Sequence[Feature | TextColumn], name: str
@@ -180,7 +153,7 @@ class Folder:
     ) -> PendingForest:
         """Add a linear model: `weights @ features + constants`. No feature may be missing."""
         read = np.flatnonzero(weights.any(axis=0)).tolist()
-        return _Sums([self._use(features[i]) for i in read], weights[:, read], constants)
+        return Sums([self._use(features[i]) for i in read], weights[:, read], constants)
 
     def add_stage(
         self, forests: Sequence[PendingForest], head: _native.Head, width: int
@@ -206,131 +179,15 @@ class Folder:
         codings = [Coding(uses) for uses in self._columns]
         if any(coding.codes for coding in codings[len(self.inputs) :]):
             raise OrtboostError("the scores of an ensemble's members cannot be categories")
-        builder = _Builder(codings, len(self.inputs))
+        rewriter = Rewriter(codings, len(self.inputs))
         for _, columns in self._counters:
-            builder.number(columns)
+            rewriter.number(columns)
         for stage in self._stages:
-            builder.add_stage([builder.fold(forest) for forest in stage.forests], stage.head)
-            builder.number(stage.columns)
+            rewriter.add_stage([rewriter.fold(forest) for forest in stage.forests], stage.head)
+            rewriter.number(stage.columns)
         parts = _native.ModelParts()
-        parts.forests = [builder.fold(forest) for forest in forests]
-        parts.stages = builder.stages
+        parts.forests = [rewriter.fold(forest) for forest in forests]
+        parts.stages = rewriter.stages
         parts.columns.inputs = [coding.input for coding in codings[: len(self.inputs)]]
         parts.columns.counters = [counter for counter, _ in self._counters]
         return parts
-
-
-class _Builder:
-    """Folds forests in the order in which they run, and numbers the features as it goes."""
-
-    def __init__(self, codings: list[Coding], inputs: int) -> None:
-        self._codings = codings
-        self._inputs = inputs
-        self._feature_of = {column: column for column in range(inputs)}
-        self._next_feature = inputs
-        self.stages: list[_native.Model] = []
-
-    def number(self, columns: Sequence[int]) -> None:
-        self._feature_of |= {column: self._next_feature + i for i, column in enumerate(columns)}
-        self._next_feature += len(columns)
-
-    def add_stage(self, forests: list[_native.Forest], head: _native.Head) -> None:
-        parts = _native.ModelParts()
-        parts.forests, parts.head = forests, head
-        self.stages.append(parts.build())
-
-    def fold(self, pending: PendingForest) -> _native.Forest:
-        if isinstance(pending, _Trees):
-            return self._fold_trees(pending)
-        by_column = defaultdict(list)
-        for i, feature in enumerate(pending.features):
-            by_column[feature.column].append(i)
-        features = [self._of_input(feature) for feature in pending.features]
-        lines = []
-        for column, members in by_column.items():
-            weights = pending.weights[:, members]
-            lines += lines_of_sums(
-                [features[i] for i in members], weights, self._feature_of[column]
-            )
-        starts = pending.constants.tolist()
-        return _native.Forest.sum_of_lines(lines, starts, _precision_for(features))
-
-    def _of_input(self, feature: Feature) -> NumberFeature:
-        return self._codings[feature.column].of_input(feature)
-
-    def _fold_trees(self, trees: _Trees) -> _native.Forest:
-        features = {i: self._of_input(feature) for i, feature in trees.read.items()}
-        sources = [
-            _native.Source(
-                f.column if f.column < self._inputs else None, self._feature_of[f.column]
-            )
-            for f in trees.features
-        ]
-        precision = trees.forest.input_precision
-        if all(feature.is_unchanged for feature in features.values()):
-            for i, feature in features.items():
-                sources[i].term_feature = self._feature_of[feature.column]
-            return trees.forest.fold(sources, precision)
-
-        terms = set(trees.forest.term_features())
-        computed = {
-            i: feature
-            for i, feature in features.items()
-            if (i in terms and not feature.is_unchanged) or _count_turns(feature) > _MOST_TURNS
-        }
-        for i, feature in features.items():
-            sources[i].term_feature = self._feature_of[feature.column]
-        for i, number in zip(computed, self._compute(list(computed.values())), strict=True):
-            sources[i].term_feature = number
-            if _count_turns(features[i]) > _MOST_TURNS:
-                sources[i].split_feature = number
-                features[i] = NumberFeature(features[i].column, is_float32=False)
-
-        rounds = precision == Precision.FLOAT32
-        # Trees that round their input may go on doing so, unless a step needs it unrounded.
-        keeps_rounding = rounds and all(f.is_float32 or f.keeps_numbers for f in features.values())
-        if not keeps_rounding:
-            precision = Precision.OF_INPUT if computed else _precision_for(list(features.values()))
-        split = [features[i] for i in trees.cuts]
-        if rounds:
-            split = [
-                _with_rounded_constants(feature)
-                if keeps_rounding and not feature.curve
-                else rounded
-                for feature, rounded in zip(split, transform(split, _TO_FLOAT32), strict=True)
-            ]
-        for i, feature in zip(trees.cuts, cut(split, list(trees.cuts.values())), strict=True):
-            is_code = sources[i].split_feature < self._inputs
-            codes = self._codings[feature.column].codes if is_code else 0
-            sources[i].set_function(feature.bounds, feature.values[:-1], feature.values[-1], codes)
-        return trees.forest.fold(sources, precision)
-
-    def _compute(self, features: list[NumberFeature]) -> range:
-        """Add a stage that computes these features, and return their numbers."""
-        if features:
-            lines = [
-                line_of_feature(feature, self._feature_of[feature.column], output)
-                for output, feature in enumerate(features)
-            ]
-            zeros = [0.0] * len(features)
-            forest = _native.Forest.sum_of_lines(lines, zeros, _precision_for(features))
-            self.add_stage([forest], _native.Head())
-        self._next_feature += len(features)
-        return range(self._next_feature - len(features), self._next_feature)
-
-
-def _precision_for(features: Sequence[NumberFeature]) -> Precision:
-    is_narrow = all(feature.is_float32 for feature in features)
-    return Precision.FLOAT32 if is_narrow else Precision.OF_INPUT
-
-
-def _with_rounded_constants(feature: NumberFeature) -> NumberFeature:
-    return feature.with_constants(feature.values.astype(np.float32), ~feature.follows_curve)
-
-
-def _count_turns(feature: NumberFeature) -> int:
-    """How often a table changes between rising and falling. Any other function has few turns."""
-    if feature.follows_curve.any():
-        return 0
-    directions = np.sign(np.diff(feature.values[:-1]))
-    return int(np.count_nonzero(np.diff(directions[directions != 0])))

@@ -57,6 +57,12 @@ def reading(obj: object) -> Iterator[None]:
         raise changed(obj, f"it is not as ortboost expects ({error})") from error
 
 
+def takes_nan(estimator: Any) -> bool:
+    if hasattr(estimator, "__sklearn_tags__"):
+        return bool(estimator.__sklearn_tags__().input_tags.allow_nan)
+    return bool(estimator._get_tags()["allow_nan"])  # Before scikit-learn 1.6.
+
+
 def for_probing(estimator: Any) -> Any:
     """A shallow copy that takes and gives arrays, quietly and on the calling thread."""
     probe = copy.copy(estimator)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ortboost._convert.sklearn._encoders import encode
-from ortboost._convert.sklearn._fitted import RefusalError, changed, own_name, reading
+from ortboost._convert.sklearn._fitted import RefusalError, changed, own_name, reading, takes_nan
 from ortboost._convert.sklearn._imputer import impute
 from ortboost._convert.sklearn._numbers import binarize, discretize, scale, weigh
 from ortboost._convert.sklearn._table import Table
@@ -74,13 +74,11 @@ def _joined(whole: Any, blocks: list[Table], table: Table) -> Table:
 
 
 def _select(selector: Any, table: Table) -> Table:
-    from sklearn.utils import get_tags
-
     support = selector.get_support()
     table.require_width(len(support))
     if not _gives_frames(selector):
         table = table.as_array()
-        if not get_tags(selector).input_tags.allow_nan:
+        if not takes_nan(selector):
             table.refuse_missing(selector)
     return table.take(np.flatnonzero(support))
 

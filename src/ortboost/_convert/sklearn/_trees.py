@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from ortboost import _native
 from ortboost._convert.sklearn._agreement import ROWS, require_agreement
 from ortboost._convert.sklearn._encoders import encode
-from ortboost._convert.sklearn._fitted import RefusalError, changed, for_probing, name_of, own_name
+from ortboost._convert.sklearn._fitted import (
+    RefusalError,
+    changed,
+    for_probing,
+    name_of,
+    own_name,
+    takes_nan,
+)
 from ortboost._convert.sklearn._program import FLOAT64, Program
 from ortboost._convert.sklearn._table import Table
 from ortboost._fold import Floats
@@ -258,8 +265,6 @@ READERS: dict[str, Callable[[Any], TreeModel]] = {
 
 
 def read_trees(model: Any, table: Table) -> Program:
-    from sklearn.utils import get_tags
-
     forest, program = READERS[own_name(model)](model)
     table.require_width(model.n_features_in_)
     probe = for_probing(model)
@@ -271,7 +276,7 @@ def read_trees(model: Any, table: Table) -> Program:
         rows[:, : model.is_categorical_.sum()] = 0
     require_agreement(probe, rows, program, forest, rows)
 
-    if not get_tags(model).input_tags.allow_nan or table.is_sparse:
+    if not takes_nan(model) or table.is_sparse:
         table.refuse_missing(model)
     table.record_reader()
     return replace(program, forests=(table.folder.add_forest(forest, table.features),))
