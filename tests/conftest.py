@@ -3,6 +3,9 @@ import sys
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
+
+from ortboost._cli import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,5 +18,18 @@ def cli(tmp_path):
     def run(*arguments, **options):
         command = [sys.executable, "-m", "ortboost", *map(str, arguments)]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Run a command in this process, which is quicker than `cli`, and return what it prints."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
 
     return run

@@ -148,6 +148,12 @@ void BindModel(nb::module_& module) {
       .def("categories", Categories)
       .def_prop_ro("classes", Classes)
       .def_prop_ro("keeps_float64_input", &Model::KeepsFloat64Input)
+      .def("sums_in_float64",
+           [](const Model& model, bool input_is_float64) {
+             return std::ranges::any_of(model.AllForests(), [&](const trees::Forest* forest) {
+               return forest->SumsInFloat64(input_is_float64);
+             });
+           })
       .def_prop_ro("margin_columns", [](const Model& model) { return model.widths().margins; })
       .def_prop_ro("score_columns", [](const Model& model) { return model.widths().scores; })
       .def_prop_ro("label_columns", [](const Model& model) { return model.widths().labels; })

@@ -1,4 +1,6 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
@@ -6,6 +8,7 @@
 
 #include "python/arrays.h"
 #include "python/trees.h"
+#include "trees/onnx/standard_forest.h"
 #include "trees/onnx/verdict.h"
 #include "trees/onnx/write.h"
 
@@ -84,10 +87,26 @@ struct OnnxForm {
   trees::OnnxHead head;
 };
 
+void BindStandardForests(nb::module_& module) {
+  using trees::StandardForest;
+  nb::class_<StandardForest>(module, "StandardForest")
+      .def_ro("rounds_input", &StandardForest::rounds_input)
+      .def_ro("reads_float64", &StandardForest::reads_float64)
+      .def_ro("sums_in_float64", &StandardForest::sums_in_float64)
+      .def_ro("ranks", &StandardForest::ranks)
+      .def_ro("totals", &StandardForest::totals)
+      .def_ro("terms", &StandardForest::terms);
+  module.def("standard_forest", trees::ToStandard);
+  module.def("code_of_category", [](const std::vector<double>& categories, double unknown_code) {
+    return trees::CodeOfCategory(categories, unknown_code);
+  });
+}
+
 }  // namespace
 
 void BindOnnxTrees(nb::module_& module) {
   using namespace nb::literals;
+  BindStandardForests(module);
   nb::enum_<trees::Outcome>(module, "Outcome")
       .value("REPLACED", trees::Outcome::kReplaced)
       .value("CORRECTED", trees::Outcome::kCorrected)

@@ -130,6 +130,25 @@ TEST_CASE("a counter looks up the key of its hashes and tests") {
               "text or a whole number");
 }
 
+TEST_CASE("a counter of two columns finds its keys, whether or not it can be tabulated") {
+  const InputColumn hashed{.name = "",
+                           .kind = ColumnKind::kHashedCategory,
+                           .refuses_missing = true,
+                           .on_unknown = OnUnknown::kNextCode};
+  const auto of_one = [](uint32_t column, std::string_view text) {
+    return Counter{{column}, {}, {}, {MixIntoKey(0, HashCategory(text))}, 1, {0, 0}};
+  };
+  const uint64_t key = MixIntoKey(MixIntoKey(0, HashCategory("a")), HashCategory("b"));
+  const Texts first = {"a", "a", "b", "c"}, second = {"b", "c", "a", "b"};
+  // Only the counters of single columns tell the hashes that a table needs.
+  for (const std::string_view known : {"b", "c"}) {
+    const Columns columns{{hashed, hashed},
+                          {of_one(0, "a"), of_one(1, known), {{0, 1}, {}, {}, {key}, 1, {7, 9}}}};
+    CHECK(Features(columns, {ViewOf(first), ViewOf(second)}, 4) ==
+          Numbers{0, 0, 0, 0, 7, 0, 0, 0, 0, 9, 0, 0, 0, 0, 9, 0, 0, 0, 0, 9});
+  }
+}
+
 TEST_CASE("a table's rows keep their places across blocks") {
   Numbers cells(5000);
   for (size_t i = 0; i < cells.size(); ++i) cells[i] = double(i);

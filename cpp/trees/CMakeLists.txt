@@ -17,12 +17,14 @@ target_sources(ortboost_kernels PRIVATE
   onnx/checks.cc
   onnx/read_ensemble.cc
   onnx/read_lists.cc
+  onnx/standard_forest.cc
   onnx/verdict.cc
   onnx/write.cc
 
   encode/arrow.cc
   encode/chunked_table.cc
   encode/column_coder.cc
+  encode/counter_coder.cc
   encode/encoder.cc
   encode/used_columns.cc
 

@@ -33,8 +33,11 @@ class ColumnNames:
     def __contains__(self, wanted: str) -> bool:
         return _plain(wanted) in self._alike
 
-    def positions(self, wanted: Sequence[str]) -> list[int]:
+    def positions(self, wanted: Sequence[str], *, strict: bool = False) -> list[int]:
         """Return where each wanted column is. Other columns are ignored.
+
+        Args:
+            strict: Names that are spelt differently, such as "t" and "T", need a column each.
 
         Raises:
             OrtboostError: Some are missing, and it names them all, or one is ambiguous.
@@ -45,13 +48,22 @@ class ColumnNames:
                 f"there {absent} {listed(missing, len(missing))}; "
                 f"the columns are {listed(self.names)}"
             )
-        positions = []
+        positions: list[int] = []
+        taken_by: dict[int, str] = {}
         for name in wanted:
             found = self._exact.get(name) or self._alike[_plain(name)]
             if len(found) > 1:
                 raise OrtboostError(f"{len(found)} columns are called {name!r}")
+            other = taken_by.setdefault(found[0], name)
+            if strict and other != name:
+                raise OrtboostError(f"{other!r} and {name!r} are two columns, but the data has one")
             positions += found
         return positions
+
+    def with_spaces(self, stored: Sequence[str]) -> list[str]:
+        """Spell LightGBM's names as the table does. LightGBM stores "a b" as "a_b"."""
+        spellings = {_plain(name.replace(" ", "_")): name for name in self.names}
+        return [name if name in self else spellings.get(_plain(name), name) for name in stored]
 
     def has_any(self, wanted: Sequence[str]) -> bool:
         """Whether to match a model's names. If not, columns go by position."""
@@ -70,6 +82,25 @@ def position_warning(stored: Sequence[str], fed: Sequence[str]) -> str | None:
     return (
         f"the data has none of the model's columns ({listed(stored)}), so these are fed by "
         f"position: {listed(fed)}"
+    )
+
+
+def codes_warning(columns: Sequence[str]) -> str:
+    """Say that an ONNX export gets the values of these category columns."""
+    return (
+        f"the category column{'s' * (len(columns) > 1)} {listed(columns, len(columns))} "
+        "will be fed by value. LightGBM and XGBoost train on a category's code instead, "
+        "which an ONNX export does not record. If this model is theirs, use the trainer's "
+        "own model file, or feed the codes (.cat.codes)"
+    )
+
+
+def no_categories_error(columns: Sequence[str]) -> OrtboostError:
+    """Refuse category columns for which a booster's file has no categories."""
+    return OrtboostError(
+        f"the model stores no categories for {listed(columns, len(columns))}, so it cannot tell "
+        "which codes it was trained on. Pass numbers there, and not a category column: the codes "
+        "of the training data (.cat.codes, with NaN for missing), or plain values"
     )
 
 

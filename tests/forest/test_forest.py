@@ -3,13 +3,17 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import onnx
+import pandas as pd
 import psutil
 import pytest
+import scipy.sparse
 from onnx import helper, numpy_helper
 from tree_corpus import Case, stock
 from tree_models import model_of, regressor_node
 
 import ortboost
+from ortboost._onnx.column_names import stored_columns
 
 XGB = Case("xgboost_regressor_missing")
 (X,), (EXPECTED,) = XGB.feeds.values(), XGB.expected.values()
@@ -49,6 +53,8 @@ def test_other_numbers_are_converted_and_a_vector_is_one_row():
         (lambda: ortboost.Forest(XGB.model).predict(X[:, :2]), r"takes \[rows, \d+\], not"),
         (lambda: ortboost.Forest(XGB.model).predict(X.astype(str)), "takes float32, not <U"),
         (lambda: ortboost.Forest(XGB.model).predict_proba(X), "has one output"),
+        (lambda: ortboost.Forest(XGB.model).predict(X, base_margin=1), "what base_margin replaces"),
+        (lambda: ortboost.Forest(XGB.model).predict(scipy.sparse.csr_array(X)), "0 or missing"),
         (lambda: ortboost.Forest(XGB.model, threads=0), "at least 1"),
         (lambda: ortboost.Forest(Case("sklearn_pipeline_mixed_columns").model), "3 inputs"),
         (lambda: ortboost.Forest(model_of(helper.make_node("Neg", ["x"], ["y"]))), "no tree"),
@@ -147,3 +153,46 @@ def test_a_forked_child_gets_threads_of_its_own():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_an_export_tells_its_classes_width_and_margins():
+    case = Case("sklearn_forest_string_labels")
+    forest, (x,) = ortboost.Forest(case.model), case.feeds.values()
+    assert (forest.classes_[forest.predict_proba(x).argmax(axis=1)] == forest.predict(x)).all()
+    assert forest.n_features_in_ == x.shape[1]
+    assert not hasattr(forest, "feature_names_in_")
+
+    case = Case("xgboost_binary")
+    forest, (x,) = ortboost.Forest(case.model), case.feeds.values()
+    margins, scores = forest.predict_margin(x), forest.predict_proba(x)
+    np.testing.assert_allclose(1 / (1 + np.exp(-margins)), scores[:, 1], 1e-6, strict=True)
+
+
+def test_an_export_matches_the_names_that_it_stores():
+    model, names = onnx.load(XGB.model), [f"x{i}" for i in range(X.shape[1])]
+    stored_columns(model, store=names)
+    forest, table = ortboost.Forest(model), pd.DataFrame(X, columns=names).assign(id="a")
+    assert forest.feature_names_in_.tolist() == names
+    np.testing.assert_array_equal(forest.predict(table[table.columns[::-1]]), EXPECTED)
+
+    stored_columns(model, store=["X0", *names[:-1]])
+    with pytest.raises(ValueError, match="'X0' and 'x0' are two columns, but the data has one"):
+        ortboost.Forest(model).predict(table)
+
+
+@pytest.mark.parametrize("before", [[], [helper.make_node("Abs", ["x"], ["n"])]])
+def test_a_category_column_is_fed_by_value_with_a_warning(before):
+    trees = regressor_node([(0, "LEQ", 150, 1, 2)], source="n" if before else "x")
+    table = pd.DataFrame({"shop": pd.Categorical([101, 205, 310])})
+    with pytest.warns(UserWarning, match="'shop' will be fed by value.* trainer's own") as caught:
+        assert ortboost.Forest(model_of(*before, trees)).predict(table).tolist() == [[1], [2], [2]]
+    assert caught[0].filename == __file__
+
+
+def test_an_input_that_ml_net_only_copies_is_optional():
+    model = model_of(regressor_node(), helper.make_node("Identity", ["y"], ["Score.output"]))
+    model.graph.input.append(helper.make_tensor_value_info("Label", 1, [None, 1]))
+    for name in ("x", "Label"):
+        model.graph.node.append(helper.make_node("Identity", [name], [f"{name}.output"]))
+        model.graph.output.insert(0, helper.make_empty_tensor_value_info(f"{name}.output"))
+    assert ortboost.Forest(model).predict([[0], [1]]).tolist() == [[1], [2]]

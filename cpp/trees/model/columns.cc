@@ -25,7 +25,7 @@ void ValidateColumn(const Columns& columns, size_t index) {
   using enum ColumnKind;
   const InputColumn& column = columns.inputs[index];
   const auto require = [&](bool holds, const char* fault) {
-    if (!holds) Fail(DescribeColumn(columns, index), fault);
+    if (!holds) Fail(DescribeColumn(column, index), fault);
   };
   require(column.kind <= kHashedCategory && column.on_unknown <= OnUnknown::kNextCode,
           " is of an unknown kind: upgrade ortboost");
@@ -88,11 +88,9 @@ void Validate(const Columns& columns) {
   for (const Counter& counter : columns.counters) ValidateCounter(columns, counter);
 }
 
-std::string DescribeColumn(const Columns& columns, size_t index) {
-  if (index >= columns.inputs.size() || columns.inputs[index].name.empty()) {
-    return Concatenate("column ", index);
-  }
-  return Concatenate("column '", Printable(columns.inputs[index].name), "'");
+std::string DescribeColumn(const InputColumn& column, size_t index) {
+  if (column.name.empty()) return Concatenate("column ", index);
+  return Concatenate("column '", Printable(column.name), "'");
 }
 
 }  // namespace ortboost::trees

@@ -89,6 +89,6 @@ struct Columns {
 void Validate(const Columns& columns);
 
 // What errors call a column: its name in quotes, or else its position.
-std::string DescribeColumn(const Columns& columns, size_t index);
+std::string DescribeColumn(const InputColumn& column, size_t index);
 
 }  // namespace ortboost::trees

@@ -73,8 +73,7 @@ template <class Real>
 Matrix SparsePredictor::Spread(const SparseRows& input, size_t first, size_t rows) const {
   thread_local simd::Scratch scratch;
   const size_t width = used_.size();
-  // The padding keeps the cells of a row from falling into one set of the cache.
-  const size_t stride = rows < 64 ? rows : rows + 16;
+  const size_t stride = PaddedRows(rows);
   Real* cells = scratch.Reserve<Real>(width * stride);
   std::fill_n(cells, width * stride, static_cast<Real>(input.absent));
   for (size_t row = 0; row < rows; ++row) {

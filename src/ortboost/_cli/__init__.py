@@ -25,7 +25,7 @@ app.command()(draw.draw)
 
 @app.callback()
 def _overview() -> None:
-    """Make ONNX models run faster on stock ONNX Runtime."""
+    """Make trained models run faster on stock ONNX Runtime."""
 
 
 def main() -> None:

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from ortboost._cli.shared import ModelArgument, files_of_model
+from ortboost._cli.shared import (
+    CategoriesOption,
+    DtypeOption,
+    InputsOption,
+    MissingOption,
+    ModelArgument,
+    convert_options,
+    files_of_model,
+    open_model,
+)
 from ortboost._files import require_writable
 
 
@@ -22,12 +31,17 @@ def draw(
     profile: Annotated[
         Path | None, typer.Option(help="A trace of the model, to shade nodes by their time.")
     ] = None,
+    inputs: InputsOption = None,
+    dtype: DtypeOption = None,
+    missing: MissingOption = None,
+    categories: CategoriesOption = None,
 ) -> None:
     """Draw a model's graph: operators, types and shapes, subgraphs and forests."""
     from ortboost.plot import draw_model
 
     if output:
         require_writable(output, [*files_of_model(model), *filter(None, [profile])])
-    drawing = draw_model(model, output, profile=profile)
+    source = open_model(model, convert_options(inputs, dtype, missing, categories))
+    drawing = draw_model(source, output, profile=profile)
     if output is None:
         typer.echo(drawing.source.encode(), nl=False)  # DOT is UTF-8, whatever the console is.

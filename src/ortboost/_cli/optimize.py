@@ -10,20 +10,26 @@ from typing import Annotated
 import typer
 
 from ortboost._cli.shared import (
+    CategoriesOption,
     ColumnsOption,
     DataOption,
     DecimalCommaFlag,
+    DtypeOption,
     HeaderFlag,
+    InputsOption,
     JsonFlag,
     KeepOption,
+    MissingOption,
     ModelArgument,
     NaValuesOption,
     ShapeOption,
+    convert_options,
     files_of_data,
     files_of_model,
     is_table,
+    open_model,
     parse_shapes,
-    read_data,
+    read_data_and_expectation,
     stderr,
     table_options,
 )
@@ -52,6 +58,14 @@ def optimize(
     model: ModelArgument,
     output: _Output,
     data: DataOption = None,
+    expect: Annotated[
+        Path | None,
+        typer.Option(
+            help="Your own predictions for --data, to compare with: .npy, .npz, Parquet or CSV.",
+            dir_okay=False,
+            show_default=False,
+        ),
+    ] = None,
     keep: KeepOption = None,
     columns: ColumnsOption = None,
     na_values: NaValuesOption = None,
@@ -70,9 +84,13 @@ def optimize(
         _Target, typer.Option(help="Fuse only into operators with a kernel for this device.")
     ] = _Target.CPU,
     shape: ShapeOption = None,
+    inputs: InputsOption = None,
+    dtype: DtypeOption = None,
+    missing: MissingOption = None,
+    categories: CategoriesOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Rewrite a model, check its answers, measure the gain and write the result."""
+    """Rewrite or convert a model, check its answers, measure the gain and write the result."""
     from ortboost._inputs.samples import require_one_name_per_value
     from ortboost._onnx.column_names import stored_columns
     from ortboost._onnx.model_files import load_model, save_model
@@ -82,22 +100,27 @@ def optimize(
     sizes = parse_shapes(shape or [])
     if sizes and data:
         raise typer.BadParameter("--data has shapes of its own", param_hint="--shape")
-    protected = [*_files_to_keep(model, output), *files_of_data(data)]
+    if expect and not data:
+        raise typer.BadParameter("it needs the --data that it is for", param_hint="--expect")
+    protected = [*_files_to_keep(model, output), *files_of_data(data), *filter(None, [expect])]
     require_writable(output, protected)
+    source = open_model(model, convert_options(inputs, dtype, missing, categories))
     table = table_options(keep, columns, na_values, header, decimal_comma)
     if table.columns and not is_table(data):
-        require_one_name_per_value(load_model(model), table.columns)
+        require_one_name_per_value(load_model(source), table.columns)
     # Without a table to apply them to, the columns' names are only stored.
-    inputs = read_data(model, data, table if is_table(data) else replace(table, columns=None))
+    for_data = table if is_table(data) else replace(table, columns=None)
+    rows, expected = read_data_and_expectation(source, data, expect, for_data)
     with stderr.status("Rewriting, checking and timing"):
         report = optimizing.optimize(
-            model,
-            inputs,
+            source,
+            rows,
             corrections=corrections,
             drop_zipmap=drop_zipmap,
             fuse=fuse,
             target=target,
             shape=sizes,
+            expect=expected,
         )
     if report.status == Status.ANSWERS_DIFFER:
         ending = "Nothing was written."
@@ -119,15 +142,27 @@ def optimize(
         raise typer.Exit(1)
 
 
-def restore(model: ModelArgument, output: _Output) -> None:
-    """Write a rewritten model back as standard ONNX, which needs no ortboost."""
+def restore(
+    model: ModelArgument,
+    output: _Output,
+    inputs: InputsOption = None,
+    dtype: DtypeOption = None,
+    missing: MissingOption = None,
+    categories: CategoriesOption = None,
+) -> None:
+    """Write a rewritten model, or a trainer's own, as standard ONNX, which needs no ortboost."""
     from ortboost._onnx.model_files import save_model
     from ortboost._optimize import rewriting
 
-    save_model(rewriting.restore(model), output, _files_to_keep(model, output))
+    source = open_model(model, convert_options(inputs, dtype, missing, categories))
+    save_model(rewriting.restore(source), output, _files_to_keep(model, output))
     print(f"Wrote {output}.")
 
 
 def _files_to_keep(model: Path, output: Path) -> list[Path]:
-    """A model may replace itself. Otherwise it must still work afterwards."""
-    return [] if is_same_file(model, output) else files_of_model(model)
+    """An ONNX model may replace itself, which `restore` can undo. A trainer's file may not."""
+    from ortboost._convert.sources import is_trainer_file
+
+    if is_same_file(model, output) and not is_trainer_file(model):
+        return []
+    return files_of_model(model)

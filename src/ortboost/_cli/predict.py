@@ -10,13 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ortboost._cli.shared import (
+    CategoriesOption,
     ColumnsOption,
     DecimalCommaFlag,
+    DtypeOption,
     HeaderFlag,
+    InputsOption,
     JsonFlag,
     KeepOption,
+    MissingOption,
     ModelArgument,
     NaValuesOption,
+    convert_options,
     stderr,
     table_options,
 )
@@ -62,6 +67,10 @@ def predict(
     resume: Annotated[
         bool, typer.Option("--resume", help="Keep the finished parts of a Ray job that stopped.")
     ] = False,
+    inputs: InputsOption = None,
+    dtype: DtypeOption = None,
+    missing: MissingOption = None,
+    categories: CategoriesOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score Parquet or CSV files, on this machine or on Ray."""
@@ -76,7 +85,8 @@ def predict(
 
     table = table_options(keep, columns, na_values, header, decimal_comma)
     ray = predicting.RayOptions(address, workers, resume) if engine == Engine.RAY else None
-    request = predicting.Request(model, data, output, table, corrections, threads, ray)
+    convert = convert_options(inputs, dtype, missing, categories)
+    request = predicting.Request(model, data, output, table, corrections, threads, ray, convert)
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
         task = progress.add_task("Checking the files", total=None)
 

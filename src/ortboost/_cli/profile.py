@@ -8,36 +8,40 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ortboost._cli.shared import (
+    CategoriesOption,
     ColumnsOption,
     DataOption,
     DecimalCommaFlag,
+    DtypeOption,
     HeaderFlag,
+    InputsOption,
     JsonFlag,
     KeepOption,
+    MissingOption,
     NaValuesOption,
     PlotOption,
     ShapeOption,
+    convert_options,
     files_of_data,
     files_of_model,
+    open_model,
     parse_shapes,
     read_data,
     stderr,
     table_options,
 )
 from ortboost._files import require_writable
+from ortboost._onnx.ort_format import ONNX_START
 
 if TYPE_CHECKING:
     from ortboost._traces.profile import Profile
-
-# The tag of `ir_version`, which every writer of ONNX puts first.
-_MODEL_START = b"\x08"
 
 
 def profile(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE [OTHER]", help="An ONNX model, or a trace of ONNX Runtime's profiler."
+            metavar="FILE [OTHER]", help="A model, or a trace of ONNX Runtime's profiler."
         ),
     ],
     compare: Annotated[
@@ -63,6 +67,10 @@ def profile(
     save_trace: Annotated[
         Path | None, typer.Option(help="Keep a model's trace, as for `ortboost draw --profile`.")
     ] = None,
+    inputs: InputsOption = None,
+    dtype: DtypeOption = None,
+    missing: MissingOption = None,
+    categories: CategoriesOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show where a model's time goes, by operator type and by node."""
@@ -90,14 +98,17 @@ def profile(
     if models:
         from ortboost._traces.models import Settings, profile_models
 
-        inputs = read_data(
-            models[0], data, table_options(keep, columns, na_values, header, decimal_comma)
-        )
+        # With two models, the options are for whichever is a trainer's file.
+        options = convert_options(inputs, dtype, missing, categories)
+        takers = [model for model in models if _is_trainer_file(model)] or models
+        sources = [open_model(model, options) if model in takers else model for model in models]
+        table = table_options(keep, columns, na_values, header, decimal_comma)
+        given = read_data(sources[0], data, table)
         settings = Settings(
-            data, rows, threads, 3 if warmup is None else warmup, save_trace, inputs, sizes
+            data, rows, threads, 3 if warmup is None else warmup, save_trace, given, sizes
         )
         with stderr.status("Running the model"):
-            of_models = iter(profile_models(models, settings))
+            of_models = iter(profile_models(models, settings, sources))
     profiles = [
         next(of_models) if file in models else _read_trace(file, 1 if warmup is None else warmup)
         for file in files
@@ -120,7 +131,13 @@ def _is_model(path: Path) -> bool:
     if path.is_fifo():  # To look into a pipe would take the start off its trace.
         return False
     with path.open("rb") as file:
-        return file.read(1) == _MODEL_START
+        return file.read(1) == ONNX_START or _is_trainer_file(path)
+
+
+def _is_trainer_file(path: Path) -> bool:
+    from ortboost._convert.sources import is_trainer_file
+
+    return path.is_file() and is_trainer_file(path)
 
 
 def _read_trace(trace: Path, warmup: int) -> "Profile":

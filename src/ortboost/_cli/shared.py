@@ -2,6 +2,7 @@
 
 import csv
 import re
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,9 @@ from ortboost._errors import OrtboostError
 from ortboost._inputs.table_options import TableOptions
 
 if TYPE_CHECKING:
+    from ortboost._convert.sources import ConvertOptions
+    from ortboost._inputs.user_data import UserData
+    from ortboost._onnx.model_files import ModelSource
     from ortboost._onnx.runtime import Feeds
 
 _MOST_TABLE_ROWS = 100_000
@@ -23,7 +27,61 @@ def _check_picture(path: Path | None) -> Path | None:
     return path
 
 
-ModelArgument = Annotated[Path, typer.Argument(help="An ONNX model.", show_default=False)]
+class Inputs(StrEnum):
+    MATRIX = "matrix"
+    COLUMNS = "columns"
+
+
+class Dtype(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+
+
+ModelArgument = Annotated[
+    Path,
+    typer.Argument(
+        help="An ONNX model, or a file that XGBoost, LightGBM or CatBoost saved.",
+        show_default=False,
+    ),
+]
+_TRAINERS = "A trainer's own file"
+InputsOption = Annotated[
+    Inputs | None,
+    typer.Option(
+        "--inputs",
+        help="Give the converted model one matrix, or an input for each column.",
+        show_default="a matrix, unless it has categories",
+        rich_help_panel=_TRAINERS,
+    ),
+]
+DtypeOption = Annotated[
+    Dtype | None,
+    typer.Option(
+        "--dtype",
+        help="The type of the inputs that are numbers.",
+        show_default="float64 for LightGBM, else float32",
+        rich_help_panel=_TRAINERS,
+    ),
+]
+MissingOption = Annotated[
+    float | None,
+    typer.Option(
+        "--missing",
+        help="The value that XGBoost was told to read as missing.",
+        show_default="NaN",
+        rich_help_panel=_TRAINERS,
+    ),
+]
+CategoriesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--categories",
+        metavar="NAME,...",
+        help="LightGBM's category columns, where its file does not tell.",
+        show_default=False,
+        rich_help_panel=_TRAINERS,
+    ),
+]
 DataOption = Annotated[
     Path | None,
     typer.Option(
@@ -102,15 +160,33 @@ def table_options(
     header: bool | None,
     decimal_comma: bool,
 ) -> TableOptions:
-    """Gather the options for tables. Names are listed as in a CSV line, with the same quoting."""
-
-    def names(options: list[str] | None) -> tuple[str, ...]:
-        lines = (line for option in options or () for line in option.splitlines(keepends=True))
-        return tuple(name for row in csv.reader(lines, skipinitialspace=True) for name in row)
-
+    """Gather the options for tables."""
     return TableOptions(
-        names(keep), names(columns) or None, names(na_values), header, decimal_comma
+        _names(keep), _names(columns) or None, _names(na_values), header, decimal_comma
     )
+
+
+def convert_options(
+    inputs: Inputs | None, dtype: Dtype | None, missing: float | None, categories: list[str] | None
+) -> "ConvertOptions":
+    """Gather the options for a trainer's own file."""
+    from ortboost._convert.sources import ConvertOptions
+
+    names = _names(categories) or None
+    return ConvertOptions(inputs and inputs.value, dtype and dtype.value, missing, names)
+
+
+def open_model(path: Path, options: "ConvertOptions") -> "ModelSource":
+    """Return the model as everything that takes one does, with the options attached."""
+    from ortboost._convert.sources import identify
+
+    return identify(path, options)
+
+
+def _names(options: list[str] | None) -> tuple[str, ...]:
+    """Names are listed as in a CSV line, with the same quoting."""
+    lines = (line for option in options or () for line in option.splitlines(keepends=True))
+    return tuple(name for row in csv.reader(lines, skipinitialspace=True) for name in row)
 
 
 def parse_shapes(options: list[str]) -> dict[str, list[int]]:
@@ -143,13 +219,27 @@ def is_table(data: Path | None) -> bool:
     return data is not None and data.suffix.lower() not in (".npy", ".npz")
 
 
-def read_data(model: Path, data: Path | None, options: TableOptions) -> "Path | Feeds | None":
+def read_data(
+    model: "ModelSource", data: Path | None, options: TableOptions
+) -> "Path | Feeds | None":
     """Return `--data` as `optimize` takes it: a NumPy file, or the first rows of a table."""
+    return read_data_and_expectation(model, data, None, options)[0]
+
+
+def read_data_and_expectation(
+    model: "ModelSource", data: Path | None, expect: Path | None, options: TableOptions
+) -> tuple["Path | Feeds | None", "UserData | None"]:
+    """Return `--data`, and the predictions of `--expect` for the rows that are used of it."""
+    from ortboost._inputs.user_data import read_samples
+    from ortboost._onnx.model_files import load_model
+
     if data is None or not is_table(data):
         if options != TableOptions():
             raise typer.BadParameter("the options for Parquet and CSV need such a file as --data")
-        return data
-    from ortboost._onnx.model_files import load_model
+        if data is None or expect is None or not is_table(expect):
+            return data, expect
+        rows = read_samples(load_model(model), data).rows
+        return data, _read_expectation(expect, rows, rows, options)
     from ortboost._tables.dataset import open_dataset, read_arrays
 
     loaded = load_model(model)
@@ -160,4 +250,20 @@ def read_data(model: Path, data: Path | None, options: TableOptions) -> "Path | 
         stderr.print(dataset.describe_features(), soft_wrap=True)
     if dataset.rows > _MOST_TABLE_ROWS:
         stderr.print(f"Using the first {_MOST_TABLE_ROWS:,} of {dataset.rows:,} rows.")
-    return read_arrays(loaded, dataset, options, _MOST_TABLE_ROWS)
+    expected = expect and _read_expectation(expect, dataset.rows, _MOST_TABLE_ROWS, options)
+    return read_arrays(loaded, dataset, options, _MOST_TABLE_ROWS), expected
+
+
+def _read_expectation(path: Path, rows: int, most_rows: int, options: TableOptions) -> "Feeds":
+    """Read the predictions for data of so many rows, and return the first of them."""
+    if is_table(path):
+        from ortboost._tables.predictions import read_predictions
+
+        arrays = read_predictions(path, rows, options)
+    else:
+        from ortboost._inputs.user_data import load_arrays
+
+        loaded = load_arrays(path)
+        arrays = loaded if isinstance(loaded, dict) else {"": loaded}
+    # An array of another length is left whole, to be refused with its own shape.
+    return {name: x[:most_rows] if x.shape[:1] == (rows,) else x for name, x in arrays.items()}

@@ -1,14 +1,16 @@
 """What a trainer's own methods return and take, as its reader noted in the model."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ortboost import _native
 
+_T = TypeVar("_T")
 Prediction = Literal["labels", "scores", "second_score", "margins"]
 
 
@@ -59,13 +61,34 @@ class Conventions:
         )
 
     @property
+    def output_names(self) -> tuple[str, ...]:
+        """Those of the converted graph. The first is what `predict` returns, the second scores."""
+        if self.prediction == "labels" and self.has_probabilities:
+            return "label", "probabilities"
+        return ("prediction", "scores") if self.has_anomaly_scores else ("prediction",)
+
+    @property
     def is_scikit_learn(self) -> bool:
         return self.trainer == "scikit-learn"
 
 
-def columns_to_feed(model: _native.Model) -> list[int]:
+def for_each_column(fed: Sequence[int], given: Sequence[_T]) -> list[_T]:
+    """Return an item for each column, given one for each or one for each that is not ignored.
+
+    Args:
+        fed: What `columns_to_feed` returned.
+    """
+    if len(given) == len(fed):
+        return [given[column] for column in fed]
+    by_column = dict(zip(sorted(set(fed)), given, strict=True))
+    return [by_column[column] for column in fed]
+
+
+def columns_to_feed(model: _native.Model) -> Sequence[int]:
     """Return each column's position, but another's for an ignored one, which is never read."""
     columns, ignored = range(model.column_count), Conventions.of(model).ignored_columns
+    if not ignored:
+        return columns
     kinds = model.category_kinds
     # A column of numbers stands in best, since it changes nothing about their common type.
     stand_in = min(columns, key=lambda column: (column in ignored, column in kinds))

@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 
 from ortboost import _native
 from ortboost._convert import boosters
-from ortboost._convert.sklearn import is_estimator, read_estimator
 from ortboost._errors import OrtboostError
 
 _TELLING_BYTES = 1024
@@ -42,12 +41,19 @@ class TrainedSource:
     def read(self, dtype: DTypeLike | list[DTypeLike] = np.float64) -> _native.Model:
         """Return the model for this type, or a type for each column. Only pipelines differ."""
         if self.saved is None:
+            from ortboost._convert.sklearn import read_estimator
+
             return read_estimator(self.fitted, dtype=dtype)
         options = self.options
         return boosters.read_saved(self.saved, self.name, options.missing, options.categories)
 
     def with_categories(self, categories: Sequence[str]) -> "TrainedSource":
         return replace(self, options=replace(self.options, categories=categories))
+
+
+def is_trainer_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return boosters.is_trainer_file(file.read(_TELLING_BYTES))
 
 
 def identify(source: Any, options: ConvertOptions | None = None) -> Any:
@@ -72,14 +78,17 @@ def _identify(source: Any, options: ConvertOptions) -> Any:
         return _of_content(bytes(source), "the model", options)
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        with path.open("rb") as file:
-            start = file.read(_TELLING_BYTES)
-            if path.is_file() and not boosters.is_trainer_file(start):
-                return source
-            return _of_content(start + file.read(), str(path), options)
+        if path.is_file() and not is_trainer_file(path):
+            return source
+        return _of_content(path.read_bytes(), str(path), options)
     if hasattr(source, "SerializeToString"):
         return source
 
+    # Imported here, so that opening a file does not pay for it.
+    from ortboost._convert.sklearn import is_estimator, unwrapped
+
+    if is_estimator(source):
+        source = unwrapped(source)  # Such as the booster in a grid search.
     name = f"the {type(source).__name__}"
     if boosters.is_booster(source):
         return TrainedSource(name, options, boosters.save_booster(source), source)

@@ -12,7 +12,7 @@ with needs_extra("plot"):
 _STOCK, _OURS = "#555555", "#d7301f"
 
 
-def make_figure(points: Sequence[Point], title: str) -> Figure:
+def make_figure(points: Sequence[Point], title: str, baseline: str = "ONNX Runtime") -> Figure:
     """The time of a call on the left, and the speed-up on the right, for each batch size."""
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     figure.suptitle(title, parse_math=False)
@@ -20,7 +20,7 @@ def make_figure(points: Sequence[Point], title: str) -> Figure:
     places = range(len(points))
 
     for label, color, seconds in (
-        ("ONNX Runtime", _STOCK, [point.stock.seconds for point in points]),
+        (baseline, _STOCK, [point.stock.seconds for point in points]),
         ("ortboost", _OURS, [point.ortboost.seconds for point in points]),
     ):
         times.plot(places, seconds, "o-", color=color, label=label)
@@ -36,7 +36,7 @@ def make_figure(points: Sequence[Point], title: str) -> Figure:
     gains.bar_label(bars, fmt="{:.1f}x", padding=2)
     gains.margins(y=0.1)
     gains.axhline(1, color=_STOCK, linewidth=0.8)
-    gains.set_ylabel("speed relative to ONNX Runtime")
+    gains.set_ylabel(f"speed relative to {baseline}")
 
     for axes in (times, gains):
         axes.set_xticks(places, [point.label for point in points])

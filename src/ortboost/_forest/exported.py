@@ -1,23 +1,47 @@
 """`Forest` for a model that an exporter wrote as ONNX."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
 
 from ortboost import _native, _passes
-from ortboost._columns import listed
+from ortboost._columns import codes_warning
+from ortboost._convert.conventions import Conventions, columns_to_feed, for_each_column
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
 from ortboost._forest.graph_plan import GraphPlan, Output
 from ortboost._forest.native_model import Array, Rows, as_rows
 from ortboost._forest.tables import CALLER_OF_FOREST, TableReader, as_csr
+from ortboost._forest.trained import TrainedModel
+from ortboost._inputs.boundaries import find_encoders
+from ortboost._onnx.column_names import stored_columns
+from ortboost._onnx.converted import converted_model
 from ortboost._onnx.model_files import load_model
 from ortboost._passes.zipmap import zipmap_keys
 
 _USE_THE_TRAINERS = "Give Forest the trainer's own file or the fitted model"
+
+
+def open_converted(model: ModelProto, threads: int) -> TrainedModel | None:
+    """Return a graph that `convert` wrote as if it were its source. Return None for any other."""
+    if (converted := converted_model(model)) is None:
+        return None
+    conventions = Conventions.of(converted)
+    dtype = conventions.default_dtype.name
+    # A pipeline that was converted for float32 inputs holds no model for any other.
+    types = {value.type.tensor_type.elem_type for value in model.graph.input}
+    if conventions.is_scikit_learn and TensorProto.FLOAT in types:
+        dtype = "float32"
+    names, fed = converted.column_names, columns_to_feed(converted)
+    if (stored := stored_columns(model)) and len(stored) in (len(fed), len(set(fed))):
+        # `optimize --columns` may have stored other names.
+        given = for_each_column(fed, stored)
+        names = [names[i] if i in conventions.ignored_columns else n for i, n in enumerate(given)]
+    return TrainedModel({dtype: converted}, threads, names=names)
 
 
 class ExportedModel:
@@ -30,11 +54,18 @@ class ExportedModel:
         self._model = load_model(model)
         plan = GraphPlan(self._model, threads)
         names = plan.output_names[:2]
+        # ML.NET gives its probability after the label and the raw score.
+        names[1:] = [n for n in plan.output_names[2:] if n.startswith("Probability")][:1] or names[
+            1:
+        ]
         self._outputs = [plan.function_of(name) for name in names]
         self._margins = plan.margins_of(names[-1])
         self._dtype, self._reads_tables = plan.input_dtype, plan.reads_tables
-        self.names: list[str] = []
         self.width = plan.input_columns
+        # The stored names count only if each stands for one value, and none for a vector.
+        stored = stored_columns(model) or []
+        self.names = stored if self.width in (0, len(stored)) else []
+        self._encoded = {column for _, column, _, _ in find_encoders(self._model)}
         self.classes = plan.classes_of(names[0])
         if self.classes is None and keys:
             self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
@@ -68,8 +99,8 @@ class ExportedModel:
             )
         if type(x) is np.ndarray and x.dtype is self._dtype:
             return output(self._matrix(x))
-        if self._dtype.kind != "O" and (table := self._tables.read(x)) is not None:
-            return output(self._table(table))
+        if self._dtype.kind != "O" and (found := self._tables.read(x)):
+            return output(self._table(*found))
         if as_csr(x) is not None:
             raise OrtboostError(
                 "an ONNX export does not record whether the entries that a sparse matrix lacks are "
@@ -82,9 +113,9 @@ class ExportedModel:
             on_gpu.array = as_rows(on_gpu.cast(on_gpu.array, self._dtype), self.width)
             return output(on_gpu)
 
-    def _table(self, table: _native.Table) -> Rows:
-        if columns := table.category_columns():
-            warnings.warn(self._category_warning(columns), stacklevel=CALLER_OF_FOREST)
+    def _table(self, table: _native.Table, names: Sequence[str]) -> Rows:
+        if columns := [i for i in table.category_columns() if i not in self._encoded]:
+            warnings.warn(codes_warning([names[i] for i in columns]), stacklevel=CALLER_OF_FOREST)
         if self._reads_tables:
             return table
         table.copy_numbers(numbers := np.empty((len(table), table.width), order="F"))
@@ -93,9 +124,6 @@ class ExportedModel:
         if self._dtype.kind != "f" and (matrix != numbers).any():
             raise OrtboostError(f"the model takes {self._dtype}, but the table holds other numbers")
         return matrix
-
-    def _category_warning(self, columns: list[int]) -> str:
-        return f"the category columns {listed(list(map(str, columns)))} will be fed by value"
 
     def _matrix(self, matrix: Array) -> Any:
         if matrix.dtype != self._dtype or not matrix.flags.aligned:

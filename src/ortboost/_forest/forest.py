@@ -118,11 +118,8 @@ class Forest:
 
 def _open_onnx(source: Any, threads: int) -> "TrainedModel | ExportedModel":
     # Imported here, so that a trainer's model loads neither onnx nor ONNX Runtime.
-    from ortboost._forest.exported import ExportedModel
-    from ortboost._onnx.converted import converted_model, takes_float32
+    from ortboost._forest.exported import ExportedModel, open_converted
     from ortboost._onnx.model_files import load_model
 
     proto = load_model(source)
-    if converted := converted_model(proto):
-        return TrainedModel.of_converted(converted, takes_float32(proto), threads)
-    return ExportedModel(proto, threads)
+    return open_converted(proto, threads) or ExportedModel(proto, threads)

@@ -15,6 +15,7 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost._forest.native_model import Array, NativeModel, Rows, beside, on_host
+from ortboost._inputs.optional_inputs import copied_inputs, optional_inputs
 from ortboost._onnx import graphs
 from ortboost._onnx.runtime import one_line_errors, session_options
 from ortboost._passes.trees.nodes import (
@@ -43,6 +44,8 @@ class GraphPlan:
         if not any(map(_has_trees, graphs.nodes_in(model.graph.node))):
             raise OrtboostError("the model has no tree ensemble")
         inputs = [value for value in model.graph.input if value.name not in self._constants]
+        optional = optional_inputs(model.graph)
+        inputs = [value for value in inputs if value.name not in optional] or inputs
         if len(inputs) != 1:
             raise OrtboostError(f"the model has {len(inputs)} inputs: use InferenceSession")
         self._input, tensor = inputs[0].name, inputs[0].type.tensor_type
@@ -59,7 +62,9 @@ class GraphPlan:
         self._labels: dict[str, list[int]] = {}
         for node in filter(is_forest_node, model.graph.node):
             self._add_if_native(node)
-        self.output_names = [output.name for output in model.graph.output]
+        names, copies = [output.name for output in model.graph.output], copied_inputs(model.graph)
+        self.output_names = [name for name in names if name not in copies] or names
+        """Without the copies of its inputs that ML.NET puts first."""
         self.reads_tables = self.input_dtype.kind == "f" and all(
             native.dtype == self.input_dtype for native in self._native_nodes.values()
         )

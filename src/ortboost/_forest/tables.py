@@ -33,19 +33,20 @@ class TableReader:
     def __init__(self, names: Sequence[str], width: int, spaces_as_underscores: bool) -> None:
         self._match = lru_cache(maxsize=8)(partial(_match, names, width, spaces_as_underscores))
         self._values_by_name = itemgetter(*names) if len(names) > 1 else None
-        self._pandas = PandasColumns()
+        self._names, self._pandas = names, PandasColumns()
 
-    def read(self, x: Any) -> _native.Table | None:
-        """Return None for anything that is neither a table nor a request."""
+    def read(self, x: Any) -> tuple[_native.Table, Sequence[str]] | None:
+        """Return the table, and what `x` calls its columns. Return None if `x` is no table."""
         if type(x) is dict and self._values_by_name:
             try:
-                return self._of_values(self._values_by_name(x))
+                return self._of_values(self._values_by_name(x)), self._names
             except KeyError:
                 pass  # The names are spelt otherwise, or some are missing.
 
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(x, pandas.DataFrame):
-            return _native.Table(self._pandas.of_frame(x, self._positions(x.columns.tolist())))
+            positions, fed = self._find(x.columns.tolist())
+            return _native.Table(self._pandas.of_frame(x, positions)), fed
         if pandas and isinstance(x, pandas.Series):
             names, values = x.index.tolist(), list(x.to_numpy())
         elif isinstance(x, Mapping):
@@ -54,16 +55,18 @@ class TableReader:
             names, values = x.dtype.names, [x[name] for name in x.dtype.names]
         elif _is_arrow(x) and (table := _native.read_arrow(x))[0]:
             names, columns = table
-            return _native.Table([columns[position] for position in self._positions(names)])
+            positions, fed = self._find(names)
+            return _native.Table([columns[position] for position in positions]), fed
         else:
             return None
-        return self._of_values(tuple([values[position] for position in self._positions(names)]))
+        positions, fed = self._find(names)
+        return self._of_values(tuple([values[position] for position in positions])), fed
 
-    def _positions(self, names: Sequence[Hashable]) -> Sequence[int]:
-        positions, warning = self._match(tuple(names))
+    def _find(self, names: Sequence[Hashable]) -> tuple[Sequence[int], Sequence[str]]:
+        positions, fed, warning = self._match(tuple(names))
         if warning:
             warnings.warn(warning, stacklevel=CALLER_OF_FOREST + 1)
-        return positions
+        return positions, fed
 
     def _of_values(self, values: tuple[Any, ...]) -> _native.Table:
         """The values are those of one request, or else each is a column."""
@@ -111,17 +114,17 @@ def _is_arrow(x: Any) -> bool:
 
 def _match(
     wanted: Sequence[str], width: int, spaces_as_underscores: bool, labels: tuple[Hashable, ...]
-) -> tuple[Sequence[int], str | None]:
-    """Return the positions of the model's columns in a table, and any warning."""
+) -> tuple[Sequence[int], Sequence[str], str | None]:
+    """Return the positions of the model's columns in a table, their names, and any warning."""
     names = list(map(str, labels))
     # CatBoost forgets the names of the features that it drops. Nothing reads those, so any will do.
     wanted = [name or next(filter(None, wanted)) for name in wanted]
-    if spaces_as_underscores:
-        spellings = {name.replace(" ", "_"): name for name in names} | {n: n for n in names}
-        wanted = [spellings.get(name, name) for name in wanted]
     found = ColumnNames(names)
+    if spaces_as_underscores:
+        wanted = found.with_spaces(wanted)
     if found.has_any(wanted):
-        return found.positions(wanted), None
+        positions = found.positions(wanted, strict=True)
+        return positions, [names[position] for position in positions], None
     if width and len(names) != width:
         if wanted:
             found.positions(wanted)  # Raises the error that names them all.
@@ -129,4 +132,4 @@ def _match(
             f"the model takes {width} column{'s' * (width != 1)} and stores no names to find them "
             f"by, but the data has {len(names)}: {listed(names)}"
         )
-    return range(len(names)), position_warning(wanted, names) if wanted else None
+    return range(len(names)), names, position_warning(wanted, names) if wanted else None

@@ -1,6 +1,6 @@
 """`Forest` for a trainer's own model. It needs neither onnx nor ONNX Runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Self
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ortboost import _native
-from ortboost._columns import listed
+from ortboost._columns import listed, no_categories_error
 from ortboost._convert.boosters import SavedBooster
 from ortboost._convert.conventions import Conventions, class_arrays, columns_to_feed, label_table
 from ortboost._convert.sources import ConvertOptions, TrainedSource
@@ -33,6 +33,7 @@ class TrainedModel:
             are for. It is read again once a table tells.
         pipeline: The source of a pipeline, which is read again for a table of mixed types. Such a
             model's name among `models` is a letter for each column's type.
+        names: Those of the columns, in the place of the model's own.
     """
 
     def __init__(
@@ -41,19 +42,20 @@ class TrainedModel:
         threads: int,
         unpaired: TrainedSource | None = None,
         pipeline: TrainedSource | None = None,
+        names: Sequence[str] | None = None,
     ) -> None:
         first_type, model = next(iter(models.items()))
         self._stored = {name: each.encode() for name, each in models.items()}
-        self.names, self.width = model.column_names, model.column_count
+        self.names, self.width = list(names or model.column_names), model.column_count
         self._threads = threads
         self._conventions = conventions = Conventions.of(model)
         self._classes, self._label_table = class_arrays(model), label_table(model)
         self._score_columns = model.score_columns
-        self._category_kinds = kinds = model.category_kinds
+        self.category_kinds = kinds = model.category_kinds
         is_number = np.ones(self.width, bool)
         is_number[list(kinds)] = False
         self._is_number = is_number.tobytes()
-        fed = columns_to_feed(model)
+        self.fed = fed = columns_to_feed(model)
         wanted = self.names and [self.names[column] for column in fed]
         self._tables = TableReader(wanted, self.width, conventions.spaces_as_underscores)
         self._pipeline, self._mixed = pipeline, dict[str, NativeModel]()
@@ -81,24 +83,18 @@ class TrainedModel:
         return cls(models, threads, unpaired, source if conventions.float32_groups else None)
 
     @classmethod
-    def of_converted(cls, model: _native.Model, takes_float32: bool, threads: int) -> Self:
-        """A pipeline that was converted for float32 inputs holds no model for any other."""
-        conventions = Conventions.of(model)
-        is_narrowed = takes_float32 and conventions.is_scikit_learn
-        return cls({"float32" if is_narrowed else conventions.default_dtype.name: model}, threads)
-
-    @classmethod
     def of_state(cls, state: dict[str, Any], threads: int) -> Self:
         if "lightgbm" in state:
             content, wrapper, classes = state["lightgbm"]
             saved = SavedBooster(content, _native.Wrapper[wrapper], classes=classes)
             return cls.of_source(TrainedSource("the model", ConvertOptions(), saved), threads)
-        return cls({dtype: _decode(stored) for dtype, stored in state["forests"].items()}, threads)
+        models = {dtype: _decode(stored) for dtype, stored in state["forests"].items()}
+        return cls(models, threads, names=state["names"])
 
     def state(self) -> dict[str, Any]:
         if saved := self._unpaired and self._unpaired.saved:
             return {"lightgbm": (bytes(saved.content), saved.wrapper.name, saved.classes)}
-        return {"forests": self._stored}
+        return {"forests": self._stored, "names": self.names}
 
     def predict(self, x: Any, base_margin: ArrayLike | None) -> Any:
         native, rows = self._prepare(x)
@@ -109,10 +105,16 @@ class TrainedModel:
             return native.scores(rows, base_margin)[:, 1]
         if prediction == "margins":
             return native.margins(rows, base_margin)
-        labels = native.labels(rows, base_margin)
-        if self._label_table is not None:
-            labels = beside(rows, self._label_table[on_host(rows, labels)])
-        return labels[:, None] if self._conventions.labels_are_column else labels
+        return self._as_classes(rows, native.labels(rows, base_margin))
+
+    def named_outputs(self, x: Any) -> dict[str, Array]:
+        """Return the outputs of the converted graph, from one pass through the trees."""
+        names = self._conventions.output_names
+        if len(names) == 1:
+            return {names[0]: self.predict(x, None)}
+        native, rows = self._prepare(x)
+        labels, scores = native.outputs(rows)
+        return dict(zip(names, (self._as_classes(rows, labels), scores), strict=True))
 
     def predict_proba(self, x: Any, base_margin: ArrayLike | None) -> Any:
         if not self._conventions.has_probabilities:
@@ -145,12 +147,19 @@ class TrainedModel:
         is_multilabel = self._score_columns == len(self._classes)
         return np.arange(len(self._classes)) if is_multilabel else self._classes
 
+    def _as_classes(self, rows: Rows, labels: Any) -> Any:
+        if self._label_table is not None:
+            labels = beside(rows, self._label_table[on_host(rows, labels)])
+        return labels[:, None] if self._conventions.labels_are_column else labels
+
     def _prepare(self, x: Any) -> tuple[NativeModel, Rows]:
         """Return the input as the kernels read it, and the model that is packed for its type."""
         if type(x) is np.ndarray and x.dtype.kind == "f":
             return self._prepare_matrix(x)
-        if (table := self._tables.read(x)) is not None:
-            return self._prepare_table(table)
+        if found := self._tables.read(x):
+            return self._prepare_table(found[0])
+        if isinstance(x, _native.Table):
+            return self._prepare_table(x)
         if (csr := as_csr(x)) is not None:
             as_rows(csr, self.width)
             if (absent := self._conventions.sparse_absent) is None:
@@ -168,7 +177,7 @@ class TrainedModel:
         if matrix.dtype.kind not in "OUST":
             return self._prepare_matrix(matrix)
         table = _native.Table(list(as_rows(matrix, self.width).T))
-        if table.category_columns(counts_text=True) or "hashed" in self._category_kinds.values():
+        if table.category_columns(counts_text=True) or "hashed" in self.category_kinds.values():
             return self._prepare_table(table)
         # Objects that are all numbers are a bare matrix like any other.
         table.copy_numbers(numbers := np.empty((len(table), self.width), order="F"))
@@ -219,13 +228,8 @@ class TrainedModel:
         return self._mixed[types]
 
     def _require_stored_categories(self, columns: list[int]) -> None:
-        if unknown := [i for i in columns if i not in self._category_kinds]:
-            names = listed([self.names[i] if self.names else str(i) for i in unknown])
-            raise OrtboostError(
-                f"the model stores no categories for {names}, so it cannot tell which codes it was "
-                "trained on. Pass numbers there, and not a category column: the codes of the "
-                "training data (.cat.codes, with NaN for missing), or plain values"
-            )
+        if unknown := [i for i in columns if i not in self.category_kinds]:
+            raise no_categories_error([self.names[i] if self.names else str(i) for i in unknown])
 
     def _float_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """Return the type that the trainer converts a matrix to."""

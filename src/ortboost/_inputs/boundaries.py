@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, numpy_helper
 
+from ortboost import _native
+from ortboost._native import ColumnKind, OnUnknown
 from ortboost._onnx import graphs
-from ortboost._passes.trees.nodes import forests_in
+from ortboost._passes.trees.nodes import data_inputs, forests_in, is_forest_node, is_table_node
 
 _CATEGORY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s")
 _KEEP_COLUMNS = ("Identity", "Cast", "Imputer", "DictVectorizer")
+_LARGEST_FOR_TRAINERS = 1e30
 _PICK_COLUMNS = ("Gather", "ArrayFeatureExtractor")
 
 
@@ -27,6 +30,8 @@ class Boundaries:
     """Each threshold applies to the column at the same place in `columns`."""
     categories: dict[int, list[Any]] = field(default_factory=dict)
     """The categories that an encoder knows, for each column that has one."""
+    without_nan: list[int] = field(default_factory=list)
+    """The columns in which the model refuses a missing value."""
 
 
 def find_boundaries(model: ModelProto) -> dict[str, Boundaries]:
@@ -34,12 +39,43 @@ def find_boundaries(model: ModelProto) -> dict[str, Boundaries]:
     found: dict[str, Boundaries] = defaultdict(Boundaries)
     tracer = _Tracer(model)
     for node, forest in forests_in(model.graph):
-        for name, columns, values in tracer.trace(node.input[0], *forest.thresholds()):
+        rules = _native.ModelParts(forest).columns.inputs if is_forest_node(node) else []
+        features, thresholds = forest.thresholds()
+        if rules:  # Trainers refuse infinities, and the features after the columns are computed.
+            is_usable = (np.abs(thresholds) < _LARGEST_FOR_TRAINERS) & (features < len(rules))
+            features, thresholds = features[is_usable], thresholds[is_usable]
+        for name, columns, values in tracer.trace_inputs(node, features, thresholds):
             found[name].columns.append(columns)
             found[name].thresholds.append(values)
+        is_bare = not is_table_node(node) or graphs.attribute(node, "bare_matrix") == 1
+        for position, rule in enumerate(rules):
+            is_looked_up = rule.kind != ColumnKind.NUMBER and not (
+                is_bare and rule.matrix_holds_codes
+            )
+            if not (is_looked_up or rule.refuses_missing):
+                continue
+            for name, (column,), _ in tracer.trace_inputs(node, np.array([position]), np.zeros(1)):
+                if is_looked_up:
+                    found[name].categories[column] = _accepted_values(rule, is_bare)
+                else:
+                    found[name].without_nan.append(column)
     for name, column, _, categories in find_encoders(model):
         found[name].categories[column] = categories
     return found
+
+
+def _accepted_values(rule: _native.InputColumn, is_in_matrix: bool) -> list[Any]:
+    """Return a column's categories, with an unknown one and a missing one if it takes those."""
+    if rule.kind == ColumnKind.HASHED_CATEGORY:
+        # Only hashes are stored, but small integers are often among the categories.
+        return [number if is_in_matrix else str(number) for number in range(100)]
+    is_text = rule.kind == ColumnKind.TEXT_CATEGORY
+    values: list[Any] = [*rule.texts, *rule.numbers]
+    if rule.on_unknown != OnUnknown.FAIL or not values:
+        values.append("an unknown category" if is_text else max(values, default=0) + 1)
+    if not rule.refuses_missing:
+        values.append("" if is_text else np.nan)
+    return values
 
 
 def find_encoders(model: ModelProto) -> Iterator[tuple[str, int, NodeProto, list[Any]]]:
@@ -70,6 +106,26 @@ class _Tracer:
         for node in model.graph.node:
             if node.input and node.output:
                 self._widths[node.output[0]] = self._width(node)
+
+    def trace_inputs(
+        self, node: NodeProto, columns: NDArray[np.int64], values: NDArray[np.float64]
+    ) -> list[_Marks]:
+        """The same as `trace`, for the columns of a tree operator's inputs side by side."""
+        inputs = data_inputs(node)
+        if len(inputs) == 1:
+            return self.trace(inputs[0], columns, values)
+        # An input whose width is not known is most likely a vector.
+        if (starts := self._starts.get(node.output[0])) is None:
+            widths = [self._widths.get(name) or 1 for name in inputs]
+            starts = self._starts[node.output[0]] = np.cumsum([0, *widths])
+        order = np.argsort(columns, kind="stable")
+        ends = np.searchsorted(columns[order], starts)
+        return [
+            mark
+            for place in np.flatnonzero(np.diff(ends))
+            for inside in [order[ends[place] : ends[place + 1]]]
+            for mark in self.trace(inputs[place], columns[inside] - starts[place], values[inside])
+        ]
 
     def trace(
         self, name: str, columns: NDArray[np.int64], values: NDArray[np.float64]

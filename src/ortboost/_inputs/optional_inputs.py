@@ -14,12 +14,19 @@ from ortboost._onnx import graphs
 _COPYING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "LabelEncoder", "CategoryMapper")
 
 
+def copied_inputs(graph: GraphProto) -> dict[str, str]:
+    """Map each output that is only a copy of an input to that input."""
+    producers, constants = graphs.producers(graph.node), graphs.constants(graph)
+    sources = {o.name: _copied_value(o.name, producers, constants) for o in graph.output}
+    inputs = {value.name for value in graph.input}
+    return {output: source for output, source in sources.items() if source in inputs}
+
+
 def optional_inputs(graph: GraphProto) -> dict[str, list[str]]:
     """Map each input that no computed output depends on to the outputs that are copies of it."""
-    producers, constants = graphs.producers(graph.node), graphs.constants(graph)
-    copied = {o.name: _copied_value(o.name, producers, constants) for o in graph.output}
+    producers, copied = graphs.producers(graph.node), copied_inputs(graph)
     inputs = {value.name for value in graph.input}
-    computed = [output for output, source in copied.items() if source not in inputs]
+    computed = [output.name for output in graph.output if output.name not in copied]
     # A model that only copies or encodes has no other purpose.
     needed = _ancestors(computed or copied, producers)
     optional: dict[str, list[str]] = {name: [] for name in inputs - needed}

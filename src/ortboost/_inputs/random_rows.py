@@ -77,7 +77,9 @@ def _draw_rows(
     if dtype.kind == "f":
         # Half of the rows stay whole: a NaN can decide a wide model's path by itself.
         holed = matrix[::2]
-        holed[rng.random(holed.shape, np.float32) < 2 * _NAN_SHARE] = np.nan
+        is_hole = rng.random(holed.shape, np.float32) < 2 * _NAN_SHARE
+        is_hole[:, [column for column in boundaries.without_nan if column < len(holed.T)]] = False
+        holed[is_hole] = np.nan
     for column, categories in boundaries.categories.items():
         if column < matrix.shape[1] and isinstance(categories[0], str) == (dtype.kind == "O"):
             matrix[:, column] = rng.choice(np.array(categories, dtype), len(matrix))

@@ -14,6 +14,8 @@ from onnx import ModelProto
 
 from ortboost._errors import OrtboostError
 from ortboost._inputs.samples import Input, Samples, model_inputs
+from ortboost._inputs.user_tables import arrays_by_name
+from ortboost._onnx.column_names import stored_columns
 
 UserData = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 
@@ -22,12 +24,12 @@ _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, z
 
 
 def read_samples(model: ModelProto, data: UserData) -> Samples:
-    """Take a .npy or .npz file, one array, or arrays by input name."""
+    """Take a .npy or .npz file, one array, arrays by input name, or a table."""
     inputs = model_inputs(model)
-    given = _load(Path(data)) if isinstance(data, str | os.PathLike) else data
-    if not isinstance(given, Mapping):
-        given = {"": given}
+    given: Any = load_arrays(Path(data)) if isinstance(data, str | os.PathLike) else data
     required = [i for i in inputs if not i.is_optional] or inputs
+    if not isinstance(given, Mapping):
+        given = arrays_by_name(given, required, stored_columns(model)) or {"": given}
     if len(required) == len(given) == 1:
         given = {required[0].name: next(iter(given.values()))}
     if missing := [i.name for i in required if i.name not in given]:
@@ -49,7 +51,7 @@ def read_samples(model: ModelProto, data: UserData) -> Samples:
     )
 
 
-def _load(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     try:
         content = np.load(path)
         if isinstance(content, np.ndarray):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from ortboost._convert.sources import ConvertOptions, identify
 from ortboost._errors import OrtboostError
 from ortboost._files import is_same_file, require_writable
 from ortboost._inputs.table_options import TableOptions
@@ -35,6 +36,7 @@ class Request:
     """The cores for the whole job. None takes all."""
     ray: RayOptions | None = None
     """None runs the job in this process."""
+    convert: ConvertOptions | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def predict(request: Request, start_progress: Callable[[Dataset], Advance]) -> O
         ray_engine.require_folders(request.data, request.output)
     else:
         local_engine.require_file_name(request.output)
-    model = load_model(request.model)
+    model = load_model(identify(request.model, request.convert))
     dataset = open_dataset(model, request.data, request.table)
     # A folder may hold links to files elsewhere.
     _require_apart(request.output, [source.file.path for source in dataset.sources])
@@ -102,7 +104,7 @@ def _available_cores() -> int:
 def _recipe(request: Request, model_files: Sequence[Path], dataset: Dataset, job: Job) -> str:
     """Return a hash of all that decides the results, other than the rows themselves."""
     columns = [(field.name, str(field.type)) for field in job.schema]
-    settings = request.table, request.corrections, dataset.features, columns
+    settings = request.table, request.convert, request.corrections, dataset.features, columns
     digest = hashlib.sha256(repr((metadata.version("ortboost"), settings)).encode())
     for path in model_files:
         with path.open("rb") as file:

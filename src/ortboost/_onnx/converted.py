@@ -11,6 +11,7 @@ from ortboost import _native
 from ortboost._convert.conventions import Conventions, columns_to_feed, label_table
 from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
+from ortboost._onnx.column_names import stored_columns
 from ortboost._operators.library import DOMAIN
 
 # ONNX Runtime 1.18 opens these.
@@ -45,14 +46,13 @@ def convert(
         missing: The value that XGBoost was told to read as missing. Its files do not record it.
         categories: The names of a LightGBM model's category columns, where its file does not tell.
     """
-    source = identify(model)
+    source = identify(model, ConvertOptions(inputs, dtype, missing, categories))
     if not isinstance(source, TrainedSource):
         raise OrtboostError(
             "`convert` takes a model of XGBoost, LightGBM, CatBoost or scikit-learn, and this is "
             "none. For an ONNX model, use `rewrite` or `optimize`"
         )
-    options = ConvertOptions(inputs, dtype, missing, categories)
-    return to_onnx(TrainedSource(source.name, options, source.saved, source.fitted))
+    return to_onnx(source)
 
 
 def to_onnx(source: TrainedSource) -> ModelProto:
@@ -87,15 +87,9 @@ def converted_model(proto: ModelProto) -> _native.Model | None:
     stored = next((tensor for tensor in graph.initializer if tensor.name == _STORED), None)
     if stored is None or first.domain != DOMAIN or stored.data_type != TensorProto.UINT8:
         return None
-    if list(dict.fromkeys(name for name in first.input if name != _STORED)) != inputs:
+    if set(first.input) != {_STORED, *inputs}:
         return None
     return _native.Model.decode(numpy_helper.to_array(stored))
-
-
-def takes_float32(converted: ModelProto) -> bool:
-    """Whether a graph was converted for numbers of that type."""
-    inputs = converted.graph.input
-    return any(value.type.tensor_type.elem_type == TensorProto.FLOAT for value in inputs)
 
 
 def _parse_dtype(dtype: Any) -> np.dtype[Any] | None:
@@ -150,27 +144,33 @@ class _Writer:
     def finish(self) -> ModelProto:
         conventions = self._conventions
         self._add_trees()
-        if conventions.prediction == "second_score":
-            self._add("Gather", [f"{_OWN}scores", self._constant("second", np.array(1))], axis=1)
-            self._give("prediction", self._nodes[-1].output[0], conventions.score_dtype, [])
-        elif conventions.prediction != "labels":
-            self._give_scores("prediction")
-        elif conventions.has_probabilities:
-            self._give_labels("label")
-            self._give_scores("probabilities")
+        first, *second = conventions.output_names
+        if conventions.prediction == "labels":
+            self._give_labels(first)
+        elif conventions.prediction == "second_score":
+            position = self._constant("second", np.array(1))
+            gathered = self._add("Gather", [f"{_OWN}scores", position], axis=1)
+            self._give(first, gathered, conventions.score_dtype, [])
         else:
-            self._give_labels("prediction")
-            if conventions.has_anomaly_scores:
-                self._give_scores("scores")
+            self._give_scores(first)
+        for name in second:
+            self._give_scores(name)
 
-        inputs = list({value.name: value for value in self._inputs}.values())
+        # An input that stands in for an ignored column is declared only in its own place.
+        ignored = () if self._is_matrix else conventions.ignored_columns
+        inputs = [value for column, value in enumerate(self._inputs) if column not in ignored]
         graph = helper.make_graph(
             self._nodes, conventions.trainer or "model", inputs, self._outputs, self._tensors
         )
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(DOMAIN, 1)]
-        return helper.make_model(
+        proto = helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="ortboost"
         )
+        if (names := self._model.column_names) and all(names):
+            fed = columns_to_feed(self._model)
+            in_order = fed if self._is_matrix else sorted(set(fed))
+            stored_columns(proto, store=[names[column] for column in in_order])
+        return proto
 
     def _add_trees(self) -> None:
         model, names = self._model, [value.name for value in self._inputs]

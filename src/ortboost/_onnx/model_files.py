@@ -6,18 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import GraphProto, ModelProto, numpy_helper
 from onnx.external_data_helper import set_external_data
 
+from ortboost._convert.sources import TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._files import replacing
 from ortboost._onnx import graphs, ort_format
+from ortboost._onnx.converted import to_onnx
 from ortboost._onnx.external_data import DataFolder, external_tensors, is_external, location_of
 
-ModelSource = str | os.PathLike[str] | bytes | ModelProto
+ModelSource = str | os.PathLike[str] | bytes | ModelProto | Any
+"""An ONNX model, a trainer's file, or a fitted model."""
 
 _PROTOBUF_LIMIT = 2**31 - 1
 _LEAST_EXTERNAL_BYTES = 1024
@@ -25,9 +29,14 @@ _MOST_ELEMENTS_CHECKED = 1 << 16
 
 
 def load_model(source: ModelSource) -> ModelProto:
-    """Return a copy that the caller may edit, with a file's external data inside it."""
+    """Return a copy that the caller may edit, with a file's external data inside it.
+
+    A trainer's model is converted.
+    """
     if isinstance(source, ModelProto):
         return _copy(source)
+    if isinstance(source := identify(source), TrainedSource):
+        return to_onnx(source)
     path = None if isinstance(source, bytes) else Path(source)
     model = parse_model(source if isinstance(source, bytes) else Path(source).read_bytes(), path)
     if path:
@@ -44,13 +53,16 @@ def parse_model(content: bytes, path: Path | None = None) -> ModelProto:
         raise OrtboostError(f"{name} is empty")
     if ort_format.is_ort_format(content):
         raise OrtboostError(f"{name} {ort_format.CANNOT_REWRITE}")
+    fault = f"{name} is not an ONNX model, or is cut short"
+    if not content.startswith(ort_format.ONNX_START):
+        fault += ". Nor is it a file that XGBoost, LightGBM or CatBoost saves with save_model"
     try:
         model: ModelProto = ModelProto.FromString(content)
     except DecodeError as error:
-        raise OrtboostError(f"{name} is not an ONNX model, or is cut short") from error
+        raise OrtboostError(fault) from error
     # Protobuf accepts a file that is cut between two fields. The opsets come after the graph.
     if not (model.ir_version and model.HasField("graph") and model.opset_import):
-        raise OrtboostError(f"{name} is not an ONNX model, or is cut short")
+        raise OrtboostError(fault)
     # Protobuf hands over as bytes a name that is not UTF-8, and refuses to write it again.
     if any(isinstance(text, bytes) for text in _names(model)):
         raise OrtboostError(f"{name} is damaged: it has a name that is not UTF-8")

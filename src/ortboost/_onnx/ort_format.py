@@ -2,6 +2,9 @@
 
 import re
 
+# The tag of `ir_version`, which every writer of an ordinary ONNX file puts first.
+ONNX_START = b"\x08"
+
 CANNOT_REWRITE = (
     "is in ONNX Runtime's .ort format, which ortboost cannot read or rewrite: use the .onnx file "
     "that it was made from, and convert it to .ort after `ortboost optimize`"
@@ -9,7 +12,7 @@ CANNOT_REWRITE = (
 
 # FlatBuffers ends each string with a zero byte.
 _TREES = re.compile(rb"TreeEnsemble(Regressor|Classifier)?\0")
-_OUR_TREES = re.compile(rb"Forest(Regressor|Classifier)(Double)?\0")
+_OUR_TREES = re.compile(rb"(Forest|Table)(Regressor|Classifier)(Double)?\0")
 
 
 def is_ort_format(content: bytes) -> bool:

@@ -1,23 +1,31 @@
 """Checking that a rewritten model gives the right answers."""
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
+import numpy as np
+import onnxruntime
 from onnx import ModelProto
 
 from ortboost import _passes
 from ortboost._inputs.samples import Samples
+from ortboost._inputs.user_data import load_arrays
 from ortboost._onnx.model_files import load_model
 from ortboost._onnx.runtime import Runner
 from ortboost._optimize.report import Check
 from ortboost._passes.decisions import Decision, Outcome, any_change
-from ortboost._passes.trees.replace import make_reference
+from ortboost._passes.trees.replace import TreeDecision, make_reference
 from ortboost._passes.zipmap import drop_zipmaps
-from ortboost._verify.comparison import Difference, compare
+from ortboost._verify.comparison import Difference, as_arrays, compare
+from ortboost._verify.expectation import compare_with_user
 from ortboost._verify.variety import Variety
 
 BATCH_ROWS = 10_000
-_SINGLE_ROWS = 16
+SINGLE_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,28 @@ class Rewrite:
     decisions: Sequence[Decision]
     seeded: Sequence[str]
     """The random nodes that had no seed of their own."""
+
+
+def batch_sizes(samples: Samples) -> list[int]:
+    """Return the numbers of rows to time. 0 stands for a network's arrays, which are fed whole."""
+    if samples.rows and not samples.fixed_rows:
+        return sorted({1, min(samples.rows, BATCH_ROWS)})
+    return [samples.fixed_rows or 0]
+
+
+def check_expectation(model: ModelProto, samples: Samples, expected: Any) -> Difference:
+    """Compare a model's answers with the user's own: an array, arrays by name, or their file."""
+    if isinstance(expected, str | os.PathLike):
+        expected = load_arrays(Path(expected))
+    runner, parts = Runner(model, "the model"), defaultdict(list)
+    for _, feeds in samples.covering(BATCH_ROWS):
+        for name, value in runner.outputs(feeds).items():
+            arrays = [np.atleast_1d(array) for array in as_arrays(value)]
+            parts[name].append(np.hstack([array.reshape(len(array), -1) for array in arrays]))
+    # A model with a fixed batch size is fed some rows twice at the end.
+    outputs = {name: np.concatenate(each)[: samples.rows or None] for name, each in parts.items()}
+    rows = samples.rows or len(next(iter(outputs.values())))
+    return compare_with_user(expected, {n: x for n, x in outputs.items() if len(x) == rows}, rows)
 
 
 def check_answers(rewrite: Rewrite, stock: Runner | None, samples: Samples, drawn: bool) -> Check:
@@ -57,9 +87,13 @@ def check_answers(rewrite: Rewrite, stock: Runner | None, samples: Samples, draw
             corrected += compare(expected, misreader.outputs(feeds), rows)
     if not difference.rows:
         difference += _compare_single_rows(reference, ours, samples)
-    rows_corrected = corrected.rows if misreader else None
+    has_trees = any(isinstance(decision, TreeDecision) for decision in rewrite.decisions)
     return replace(
-        check, difference=difference, rows_corrected=rows_corrected, doubt=variety.doubt()
+        check,
+        difference=difference,
+        rows_corrected=corrected.rows if misreader else None,
+        doubt=variety.doubt(),
+        against=f"ONNX Runtime {onnxruntime.__version__} only" if stock and has_trees else "",
     )
 
 
@@ -85,7 +119,7 @@ def _compare_single_rows(reference: Runner, ours: Runner, samples: Samples) -> D
     """Feed the first rows one at a time, because a small batch runs on another kernel."""
     difference = Difference()
     if not samples.fixed_rows:
-        for row in range(min(samples.rows, _SINGLE_ROWS)):
+        for row in range(min(samples.rows, SINGLE_ROWS)):
             feeds = samples.batch(row, 1)
             difference += compare(reference.outputs(feeds), ours.outputs(feeds), 1)
     return difference

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from numpy.typing import DTypeLike
 from onnx import ModelProto
 
 from ortboost import _passes
+from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._inputs.random_rows import draw_samples
 from ortboost._inputs.samples import Samples
@@ -15,8 +17,15 @@ from ortboost._inputs.user_data import UserData, read_samples
 from ortboost._onnx.model_files import ModelSource, load_model, stored_size
 from ortboost._onnx.providers import provider_of
 from ortboost._onnx.runtime import Runner, warm_up
-from ortboost._optimize.checking import BATCH_ROWS, Rewrite, check_answers
-from ortboost._optimize.report import Check, Measurement, Report, Status
+from ortboost._optimize.checking import (
+    BATCH_ROWS,
+    Rewrite,
+    batch_sizes,
+    check_answers,
+    check_expectation,
+)
+from ortboost._optimize.converting import check_and_time
+from ortboost._optimize.report import Check, Measurement, Report, Status, name_of_batch
 from ortboost._optimize.trials import Verdict, find_fusions, try_families
 from ortboost._passes import randomness
 from ortboost._passes.decisions import Decision, Outcome, any_change
@@ -35,29 +44,71 @@ def optimize(
     fuse: bool = True,
     target: str = "cpu",
     shape: Sizes | None = None,
+    expect: UserData | None = None,
+    dtype: DTypeLike | None = None,
+    missing: float | None = None,
+    categories: Sequence[str] | None = None,
 ) -> Report:
-    """Rewrite a model, check its answers against stock ONNX Runtime, and measure the gain.
+    """Rewrite or convert a model, check its answers, and measure the gain.
+
+    An ONNX model is compared with stock ONNX Runtime. A trainer's own model is compared with that
+    trainer where it is installed, and otherwise with a plain walk of its trees.
 
     Args:
-        model: A path, the bytes of a file, or a `ModelProto`, which is never changed.
-        inputs: An array, arrays by input name, or a .npy or .npz file. By default, rows are drawn
-            from the model's own thresholds, and a network's inputs at random.
+        model: Whatever `convert` takes, or an ONNX model as a path, bytes or a `ModelProto`. It is
+            never changed.
+        inputs: An array, arrays by input name, a .npy or .npz file, or a table with the model's
+            column names. By default, rows are drawn from the model's own thresholds, and a
+            network's inputs at random.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
         fuse: Try each family of fusions, and keep those that are faster with the same answers.
         target: "cpu" or "cuda". Only operators with a kernel for it are fused.
         shape: For drawn inputs, the sizes of free dimensions or the shapes of inputs, by name.
+        expect: Your own predictions for `inputs`, as an array or a .npy or .npz file: labels,
+            values, probabilities, or the probability of the second of two classes.
+        dtype: As for `convert`.
+        missing: As for `convert`.
+        categories: As for `convert`.
 
     Returns:
         The report, which prints as a table and has `to_json()`. Its `status` is "optimized",
-        "nothing to gain" or "answers differ". Its `model` is the original unless it is the first.
+        "nothing to gain" or "answers differ". Unless it is the first, its `model` is the original,
+        or for a trainer's model the converted one.
     """
     if inputs is not None and shape:
         raise OrtboostError("give either data or shapes: the data has its own")
+    if inputs is None and expect is not None:
+        raise OrtboostError("expected predictions need the data that they are for")
     provider = provider_of(target)
-    original = load_model(model)
+    source = identify(model, ConvertOptions(None, dtype, missing, categories))
+    original = load_model(source)
 
-    rewrite = _rewrite(original, _passes.Options(corrections, drop_zipmap))
+    if isinstance(source, TrainedSource):
+        given = None if inputs is None else read_samples(original, inputs)
+        samples = given or draw_samples(original, BATCH_ROWS, shape)
+        report = check_and_time(source, original, samples, drawn=given is None)
+    else:
+        options = _passes.Options(corrections, drop_zipmap)
+        report = _optimize_onnx(original, inputs, options, provider, fuse, shape)
+    if inputs is None or expect is None or report.status == Status.ANSWERS_DIFFER:
+        return report
+    difference = check_expectation(report.model, read_samples(original, inputs), expect)
+    report = replace(report, against_expected=difference)
+    if difference.rows:
+        return replace(report, model=original, status=Status.ANSWERS_DIFFER, measurements=[])
+    return report
+
+
+def _optimize_onnx(
+    original: ModelProto,
+    inputs: UserData | None,
+    options: _passes.Options,
+    provider: str,
+    fuse: bool,
+    shape: Sizes | None,
+) -> Report:
+    rewrite = _rewrite(original, options)
     fusions = find_fusions(rewrite.after, provider) if fuse else []
     # Bad data or shapes are refused even where there is nothing to try them on.
     samples = _given_samples(original, rewrite, inputs, shape)
@@ -70,7 +121,7 @@ def optimize(
         check = check_answers(rewrite, stock.runner, samples, drawn=inputs is None)
         verdict = Verdict(rewrite.after)
         if not check.difference.rows:
-            verdict = try_families(rewrite.after, provider, fusions, samples, _batch_sizes(samples))
+            verdict = try_families(rewrite.after, provider, fusions, samples, batch_sizes(samples))
 
     report = Report(
         original,
@@ -143,7 +194,7 @@ def _measure_and_choose(
 ) -> Report:
     """Add the measurements to a report, and give it the rewritten model if that is worth having."""
     ours = Runner(rewritten, "the rewritten model")
-    runs = [_time_batch(stock, ours, samples, rows) for rows in _batch_sizes(samples)]
+    runs = [_time_batch(stock, ours, samples, rows) for rows in batch_sizes(samples)]
     randomness.remove_seeds(rewritten)
     costs = [
         Measurement("load", "s", stock.load_seconds if stock else None, ours.load_seconds),
@@ -166,16 +217,8 @@ def _is_worth_having(
     return corrects_answers or drops_zipmap or is_faster
 
 
-def _batch_sizes(samples: Samples) -> list[int]:
-    """Return the numbers of rows to time. 0 stands for a network's arrays, which are fed whole."""
-    if samples.rows and not samples.fixed_rows:
-        return sorted({1, min(samples.rows, BATCH_ROWS)})
-    return [samples.fixed_rows or 0]
-
-
 def _time_batch(stock: Runner | None, ours: Runner, samples: Samples, rows: int) -> Measurement:
     timings = time_runners([stock, ours] if stock else [ours], samples, rows)
-    name = {0: "one run", 1: "1 row"}.get(rows, f"{rows:,} rows")
     before = timings[0].seconds if stock else None
     spread = max(timing.spread for timing in timings)
-    return Measurement(name, "s", before, timings[-1].seconds, spread)
+    return Measurement(name_of_batch(rows), "s", before, timings[-1].seconds, spread)

@@ -11,6 +11,7 @@ import onnxruntime
 from onnx import ModelProto
 
 from ortboost._passes.decisions import Decision, Outcome
+from ortboost._passes.trees.replace import TreeDecision
 from ortboost._units import format_quantity
 from ortboost._verify.comparison import Difference
 
@@ -36,6 +37,8 @@ class Check:
     """The random nodes that were given a seed for the check."""
     doubt: str = ""
     """Why the original's answers could not show a fault, such as that they are all NaN."""
+    against: str = ""
+    """What gave the right answers, for a model with trees."""
 
     @property
     def warning(self) -> str:
@@ -62,12 +65,17 @@ class Measurement:
         return None if self.before is None else self.before / self.after
 
 
+def name_of_batch(rows: int) -> str:
+    return {0: "one run", 1: "1 row"}.get(rows, f"{rows:,} rows")
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """The result of `optimize`. It prints as a table.
 
     Attributes:
-        model: The rewritten model, or the original unless the status is "optimized".
+        model: The rewritten or converted model. An ONNX model stays the original unless the status
+            is "optimized".
         status: "optimized", "nothing to gain" or "answers differ".
     """
 
@@ -78,12 +86,15 @@ class Report:
     measurements: Sequence[Measurement] = field(default_factory=list)
     stock_cannot_run: str = ""
     has_zipmap: bool = False
+    against_expected: Difference | None = None
+    advice: Sequence[str] = ()
 
     def to_json(self) -> str:
         """Return everything in the table as JSON. Times are seconds and sizes are bytes."""
         check = self.check and {
             "rows": self.check.rows,
             "drawn": self.check.drawn,
+            "against": self.check.against or None,
             "shapes": self.check.shapes,
             "largest_difference": _finite(self.check.difference.largest),
             "rows_differing": self.check.difference.rows,
@@ -95,13 +106,20 @@ class Report:
             for d in self.decisions
         ]
         measurements = [asdict(m) | {"gain": m.gain} for m in self.measurements]
-        facts = {"status": self.status, "nodes": nodes, "check": check}
+        expected = self.against_expected and {
+            "largest_difference": _finite(self.against_expected.largest),
+            "rows_differing": self.against_expected.rows,
+        }
+        facts = {"status": self.status, "nodes": nodes, "check": check, "expected": expected}
         return json.dumps(
             facts | {"measurements": measurements, "notes": [*self._notes()]}, indent=2
         )
 
     def __repr__(self) -> str:
-        findings = [f"{label:<12}{text}" for label, text in (*self._nodes(), *self._answers())]
+        labelled = [*self._nodes(), *self._answers()]
+        if expected := self.against_expected:
+            labelled.append(("expected", f"your predictions: {_largest(expected)}"))
+        findings = [f"{label:<12}{text}" for label, text in labelled]
         warning = [f"WARNING: {self.check.warning}"] if self.check and self.check.doubt else []
         sections = (warning, findings, [*self._table()], [*self._notes()])
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
@@ -128,8 +146,10 @@ class Report:
         if not self.measurements and self.status == Status.NOTHING_TO_GAIN:
             yield "tried on", inputs
             return
-        result = f"largest difference {check.difference.largest:.2g}"
+        result = _largest(check.difference)
         yield "checked", f"{inputs}: {result}{f', but {check.doubt}' if check.doubt else ''}"
+        if check.against:
+            yield "against", check.against
         stock = f"ONNX Runtime {onnxruntime.__version__}"
         if check.rows_corrected:
             yield "changed", f"{check.rows_corrected:,} of those rows, which {stock} gets wrong"
@@ -145,9 +165,10 @@ class Report:
             yield f"{m.name:<12}{before:>11}{format_quantity(m.after, m.unit):>11}{gain:>9}"
 
     def _notes(self) -> Iterator[str]:
-        if self.status == Status.ANSWERS_DIFFER and self.check:
-            rows, output = self.check.difference.rows, self.check.difference.output
-            yield f"The answers differ in {rows:,} row{'s' * (rows > 1)}, first in {output!r}."
+        if self.against_expected and self.against_expected.rows:
+            yield f"The answers differ from your predictions {_where(self.against_expected)}."
+        elif self.status == Status.ANSWERS_DIFFER and self.check:
+            yield f"The answers differ {_where(self.check.difference)}."
         elif self.check and not self.measurements:
             advice = " Real inputs, given with --data, may show a gain." * self.check.drawn
             yield f"Nothing to gain: no fusion passed its trial.{advice}"
@@ -165,8 +186,25 @@ class Report:
                 f"Stock ONNX Runtime cannot run the original: {self.stock_cannot_run}. "
                 "The check used a plain walk of the trees."
             )
+        is_export = any(isinstance(decision, TreeDecision) for decision in self.decisions)
+        is_confirmed = self.against_expected and not self.against_expected.rows
+        if self.check and is_export and not is_confirmed:
+            yield (
+                "An ONNX export can give other answers than the model that was trained. ortboost "
+                "also takes the trainer's own file or fitted model, and checks against the trainer."
+            )
+        yield from self.advice
         if self.has_zipmap:
             yield "ZipMap slowly builds a dictionary per row. --drop-zipmap returns a matrix."
+
+
+def _largest(difference: Difference) -> str:
+    return f"largest difference {difference.largest:.2g}"
+
+
+def _where(difference: Difference) -> str:
+    rows = difference.rows
+    return f"in {rows:,} row{'s' * (rows > 1)}, first in {difference.output!r}"
 
 
 def _finite(number: float) -> float | None:

@@ -18,7 +18,7 @@ def rewrite(
     """Return a copy of a model that uses ortboost's operators. The argument is never changed.
 
     Args:
-        model: A path, the bytes of a file, or a `ModelProto`.
+        model: Whatever `convert` takes, or an ONNX model as a path, bytes or a `ModelProto`.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
         fuse: Also fuse element-wise regions and other patterns, which `optimize` would time first.
@@ -31,7 +31,10 @@ def rewrite(
 
 
 def restore(model: ModelSource) -> ModelProto:
-    """Return a copy of a model with standard ONNX in the place of ortboost's operators."""
+    """Return a copy of a model with standard ONNX in the place of ortboost's operators.
+
+    It also takes whatever `convert` does. If standard ONNX cannot hold a model, the error says why.
+    """
     result = load_model(model)
     _passes.revert(result)
     return result

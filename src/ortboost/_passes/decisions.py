@@ -8,6 +8,7 @@ from enum import StrEnum
 class Outcome(StrEnum):
     REPLACED = "replaced"
     CORRECTED = "corrected"  # Replaced, in a form that some ONNX Runtime misreads.
+    CONVERTED = "converted"  # From a trainer's own model.
     MERGED = "merged"
     FUSED = "fused"
     REMOVED = "removed"

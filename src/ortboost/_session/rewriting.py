@@ -16,7 +16,9 @@ import onnxruntime
 from onnx import ModelProto, TensorProto, helper
 
 from ortboost import _passes
+from ortboost._convert.sources import TrainedSource, identify
 from ortboost._errors import OrtboostError
+from ortboost._onnx.converted import to_onnx
 from ortboost._onnx.external_data import (
     DataFolder,
     inner_external_tensors,
@@ -44,6 +46,13 @@ class Rewritten:
     """A node that we correct, and for which the installed ONNX Runtime gives other answers."""
     stock_can_run: bool
     """Whether it is safe to try the original instead."""
+
+
+def convert(source: Path | bytes, files: ExitStack) -> Rewritten | None:
+    """Return None unless this is a trainer's file."""
+    if not isinstance(found := identify(source), TrainedSource):
+        return None
+    return Rewritten(files.enter_context(as_ort_input(to_onnx(found))), None, stock_can_run=False)
 
 
 def rewrite(

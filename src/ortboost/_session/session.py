@@ -36,9 +36,9 @@ _DEVICE_ENTRY = "ortboost.device"
 class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
     """`onnxruntime.InferenceSession`, with the model's trees on ortboost's operators.
 
-    It takes the same arguments, and also a `ModelProto` or a model that is already rewritten. It
-    warns where it corrects an answer of the installed ONNX Runtime, and where it cannot rewrite a
-    model, which then runs as it is.
+    It takes the same arguments, and also a `ModelProto`, a model that is already rewritten, or
+    whatever `convert` takes. It warns where it corrects an answer of the installed ONNX Runtime,
+    and where it cannot rewrite a model, which then runs as it is.
 
     Args:
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
@@ -114,13 +114,20 @@ def _registered(options: onnxruntime.SessionOptions, device: str | None) -> Any:
 
 def _as_stock_takes_it(source: Any, files: ExitStack) -> Any:
     """Return a path or bytes, which both the rewrite and ONNX Runtime can read."""
-    if hasattr(source, "SerializeToString"):
-        from ortboost._onnx.model_files import as_ort_input
+    if isinstance(source, str | os.PathLike):
+        return Path(source).read_bytes() if Path(source).is_fifo() else source
+    if isinstance(source, bytes):
+        return source
+    from ortboost._convert.sources import identify
+    from ortboost._onnx.model_files import as_ort_input, load_model
 
-        return files.enter_context(as_ort_input(source))
-    if isinstance(source, str | os.PathLike) and Path(source).is_fifo():
-        return Path(source).read_bytes()
-    return source
+    if not hasattr(source, "SerializeToString"):
+        try:
+            found = identify(source)
+        except OrtboostError as error:
+            raise also_of_type(error, TypeError) from None  # ONNX Runtime raises that.
+        source = load_model(found)
+    return files.enter_context(as_ort_input(source))
 
 
 def _start_rewritten(
@@ -177,6 +184,11 @@ def _rewrite(
         if ort_format.has_stock_trees(content):
             raise OrtboostError(f"{path or 'the model'} {ort_format.CANNOT_REWRITE}")
         return None
+    if not content.startswith(ort_format.ONNX_START):
+        from ortboost._session.rewriting import convert
+
+        if converted := convert(path or content, files):
+            return converted
     if content and not fuse_for and not _TREE_OP_TYPE.search(content):
         return None
     from ortboost._session.rewriting import rewrite

@@ -60,6 +60,18 @@ def convert(
     return pa.record_batch(arrays, columns.schema.names)
 
 
+def to_cells(
+    field: pa.Field, column: pa.Array, na_values: Sequence[str], takes_text: bool
+) -> pa.Array:
+    """Return a column for a model that reads any type of number or text, and nulls, in place."""
+    if takes_text:
+        return _with_nulls(decoded(column), na_values) if na_values else column
+    column = decoded(column)
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column
+    return _cast(pa.float64(), field, _with_nulls(column, na_values))
+
+
 def to_array(model_input: Input, converted: pa.RecordBatch) -> NDArray[Any]:
     """Lay out what `convert` gave, or a slice of it, in the input's shape."""
     rows, first = converted.num_rows, converted.column(0)

@@ -1,12 +1,12 @@
 """What a model's encoders say about the columns that feed them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 from onnx import ModelProto, NodeProto, TensorProto
 
-from ortboost._columns import listed
+from ortboost._columns import codes_warning, no_categories_error
 from ortboost._inputs.boundaries import find_encoders
 from ortboost._inputs.samples import Input
 from ortboost._onnx import graphs
@@ -40,24 +40,37 @@ class Categories:
         """
         if not self._has_trees:
             return
-        # Parquet gives back a category column of numbers as plain numbers.
-        described = (schema.pandas_metadata or {}).get("columns", ())
-        marked = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
         suspects = [
             field.name
-            for model_input, positions in feeds.items()
+            for model_input, column, field in _category_fields(feeds, schema)
             if model_input.dtype != object and not model_input.is_optional
-            for column, field in enumerate(map(schema.field, positions))
-            if (field.name in marked or pa.types.is_dictionary(field.type))
-            and (model_input.name, column) not in self._encoded
+            if (model_input.name, column) not in self._encoded
         ]
         if suspects:
-            yield (
-                f"the category column{'s' * (len(suspects) > 1)} {listed(suspects, len(suspects))} "
-                "will be fed by value. LightGBM and XGBoost train on a category's code instead, "
-                "which an ONNX export does not record. If this model is theirs, use the trainer's "
-                "own model file, or feed the codes (.cat.codes)"
-            )
+            yield codes_warning(suspects)
+
+
+def require_stored_categories(
+    feeds: Mapping[Input, Sequence[int]], schema: pa.Schema, stored: Container[int]
+) -> None:
+    """Refuse a category column at a place for which a booster has no categories."""
+    suspects = {field.name for _, _, field in _category_fields(feeds, schema)}
+    fed = [schema.field(position).name for positions in feeds.values() for position in positions]
+    if unknown := [name for i, name in enumerate(fed) if name in suspects and i not in stored]:
+        raise no_categories_error(unknown)
+
+
+def _category_fields(
+    feeds: Mapping[Input, Sequence[int]], schema: pa.Schema
+) -> Iterator[tuple[Input, int, pa.Field]]:
+    """Yield each category column, after the input that it feeds and its place in that."""
+    # Parquet gives back a category column of numbers as plain numbers.
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    marked = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
+    for model_input, positions in feeds.items():
+        for column, field in enumerate(map(schema.field, positions)):
+            if field.name in marked or pa.types.is_dictionary(field.type):
+                yield model_input, column, field
 
 
 def _missing_category(categories: Sequence[str]) -> str | None:

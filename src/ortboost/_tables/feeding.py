@@ -8,12 +8,14 @@ import pyarrow as pa
 from onnx import ModelProto
 
 from ortboost._columns import ColumnNames, are_made_up, listed, position_warning
+from ortboost._convert.conventions import Conventions
 from ortboost._errors import OrtboostError
 from ortboost._inputs.samples import Input, model_inputs
 from ortboost._inputs.table_options import TableOptions
 from ortboost._onnx.column_names import stored_columns
+from ortboost._onnx.converted import converted_model
 from ortboost._tables import casting
-from ortboost._tables.categories import Categories
+from ortboost._tables.categories import Categories, require_stored_categories
 from ortboost._tables.vectors import is_vector
 
 BY_NAME_ONLY = {b"ortboost": b"by name only"}
@@ -48,6 +50,9 @@ class Feeder:
         self._required = [i for i in self.inputs if not i.is_optional] or self.inputs
         self._stored = stored_columns(model)
         self._categories = Categories(model, self.inputs)
+        converted = converted_model(model)
+        self._conventions = converted and Conventions.of(converted)
+        self._category_places = set(converted.category_kinds if converted else ())
 
     @property
     def cells_per_row(self) -> int:
@@ -65,7 +70,7 @@ class Feeder:
             if model_input.is_optional and model_input.name in names
         }
         if wanted is None:
-            features = _features_by_position(schema, {*kept, *(p for (p,) in optional.values())})
+            features = features_by_position(schema, {*kept, *(p for (p,) in optional.values())})
 
         feature_names = [names.names[position] for position in features]
         # The names may cover the optional inputs too.
@@ -82,6 +87,8 @@ class Feeder:
         remaining = iter(features)
         feeds = {i: [next(remaining) for _ in range(count)] for i, count in shares.items()}
         feeds |= {i: positions for i, positions in optional.items() if i not in feeds}
+        if self._conventions and not self._conventions.is_scikit_learn:
+            require_stored_categories(feeds, schema, self._category_places)
         match = Match(feeds, feature_names, kept, by_position=wanted is None)
         return replace(match, warnings=list(self._warnings(match, schema)))
 
@@ -101,11 +108,15 @@ class Feeder:
         """Return the names of the features, or None if they are to be taken by position."""
         if self.options.columns is not None:
             return self.options.columns
-        if self._stored and names.has_any(self._stored):
-            return self._stored
+        stored = self._stored
+        if stored and self._conventions and self._conventions.spaces_as_underscores:
+            stored = names.with_spaces(stored)
+        if stored and names.has_any(stored):
+            names.positions(stored, strict=True)
+            return stored
         own = [model_input.name for model_input in self._required]
         if len(own) > 1:
-            may_go_by_position = self._stored or are_made_up(names.names)
+            may_go_by_position = stored or self._conventions or are_made_up(names.names)
             return None if may_go_by_position and not names.has_any(own) else own
         # One input takes the column of its name only if a single column can fill it.
         if own[0] in names:
@@ -117,7 +128,8 @@ class Feeder:
     def _warnings(self, match: Match, schema: pa.Schema) -> Iterator[str]:
         if match.by_position and self._stored:
             yield from filter(None, [position_warning(self._stored, match.features)])
-        yield from self._categories.warnings(match.feeds, schema)
+        if not self._conventions:
+            yield from self._categories.warnings(match.feeds, schema)
 
 
 def _row_inputs(model: ModelProto) -> list[Input]:
@@ -133,7 +145,7 @@ def _row_inputs(model: ModelProto) -> list[Input]:
     return inputs
 
 
-def _features_by_position(schema: pa.Schema, set_aside: set[int]) -> list[int]:
+def features_by_position(schema: pa.Schema, set_aside: set[int]) -> list[int]:
     # pandas describes a RangeIndex there too, with a dictionary, but that has no column.
     described = (schema.pandas_metadata or {}).get("index_columns", ())
     index = {name for name in described if isinstance(name, str)}

@@ -77,7 +77,7 @@ def _choices(graph: GraphProto, name: str) -> Classes:
     """Return the classes from which a value is picked, or none if it is not a label."""
     producers = graphs.producers(graph.node)
     node = producers.pop(name, None)
-    while node and graphs.is_standard(node, "Identity", "Cast", "Reshape"):
+    while node and graphs.is_standard(node, "Identity", "Cast", "Reshape", "Unsqueeze"):
         node = producers.pop(name := node.input[0], None)
     if node is None or name != node.output[0]:
         return []

@@ -20,7 +20,7 @@ from ortboost._inputs.samples import Samples, model_inputs
 from ortboost._inputs.sizes import Sizes
 from ortboost._inputs.user_data import read_samples
 from ortboost._onnx.graphs import subgraphs
-from ortboost._onnx.model_files import as_ort_input, load_model
+from ortboost._onnx.model_files import ModelSource, as_ort_input, load_model
 from ortboost._onnx.providers import provider_of
 from ortboost._onnx.runtime import Feeds, one_line_errors, session_options
 from ortboost._passes.decisions import Decision, Outcome
@@ -56,13 +56,20 @@ class Settings:
     sizes: Sizes | None = None
 
 
-def profile_models(paths: Sequence[Path], settings: Settings) -> list[Profile]:
-    """Profile models side by side. They take turns, so that a busy machine slows them alike."""
+def profile_models(
+    paths: Sequence[Path], settings: Settings, sources: Sequence[ModelSource] = ()
+) -> list[Profile]:
+    """Profile models side by side. They take turns, so that a busy machine slows them alike.
+
+    Args:
+        sources: What the files hold, if the caller has opened them.
+    """
     with TemporaryDirectory() as folder, ExitStack() as stack:
         subjects: list[_Subject] = []
-        for number, path in enumerate(paths):
+        for number, (path, source) in enumerate(zip(paths, sources or paths, strict=True)):
             earlier = subjects[-1].samples if subjects else None
-            subjects.append(_Subject(path, settings, earlier, Path(folder, f"trace{number}")))
+            trace_prefix = Path(folder, f"trace{number}")
+            subjects.append(_Subject(path, load_model(source), settings, earlier, trace_prefix))
             # Windows cannot remove the folder while a trace in it is open.
             stack.callback(subjects[-1].close)
         _take_turns(subjects, settings)
@@ -101,10 +108,15 @@ class _Subject:
     """
 
     def __init__(
-        self, path: Path, settings: Settings, earlier: Samples | None, trace_prefix: Path
+        self,
+        path: Path,
+        model: ModelProto,
+        settings: Settings,
+        earlier: Samples | None,
+        trace_prefix: Path,
     ) -> None:
         self._path, self._settings = path, settings
-        self._model = load_model(path)
+        self._model = model
         self._rewritten = load_model(self._model)
         everything = _passes.Options(fuse_for=provider_of("cpu"))
         self._decisions = _passes.apply(self._rewritten, everything)

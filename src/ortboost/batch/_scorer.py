@@ -1,6 +1,5 @@
 """The scorer that every engine calls."""
 
-import threading
 import uuid
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from onnx import ModelProto
 
+from ortboost._convert.sources import TrainedSource, identify
 from ortboost._errors import OrtboostError
+from ortboost._forest.exported import open_converted
+from ortboost._forest.trained import TrainedModel
 from ortboost._inputs.optional_inputs import optional_inputs
 from ortboost._inputs.samples import Input
 from ortboost._inputs.table_options import TableOptions
@@ -23,14 +25,12 @@ from ortboost._session.session import InferenceSession
 from ortboost._tables import casting, results
 from ortboost._tables.feeding import Feeder, Match
 from ortboost._tables.sources import named_ranges, with_implied
+from ortboost.batch._latest import latest_or_new
+from ortboost.batch._trained import TrainedPredictor
 
 # Columns become rows in pieces that stay in the L2 cache, which is 3 times as fast as all at once.
 _CELLS_PER_RUN = 200_000
 _LEAST_ROWS_PER_RUN = 512
-
-# Spark and Dask unpickle a scorer for each task, so a process remembers its latest session.
-_latest_session: dict[uuid.UUID, InferenceSession] = {}
-_opening = threading.Lock()
 
 _Columns = Mapping[Input, pa.RecordBatch]
 
@@ -39,16 +39,17 @@ class Scorer:
     """A function from an Arrow batch to the same rows' predictions, for any engine.
 
     It can be pickled, with the model inside, and called from several threads. Each process opens
-    the model once, as `ortboost.InferenceSession` does, on first use.
+    the model once, on first use: an ONNX model as `ortboost.InferenceSession` does, and a trainer's
+    own model as `ortboost.Forest` does.
 
     Args:
-        model: A path, the bytes of a file, or a `ModelProto`, rewritten or not.
+        model: Whatever `convert` takes, or an ONNX model as a path, bytes or a `ModelProto`.
         keep: Columns to carry through. They are features only if `columns` or an input names them.
         columns: The features, in the order of the model's inputs. By default they are the names
             that the model stores, or those of its inputs. A single matrix without stored names
             takes all the columns that are not kept.
         na_values: Texts that stand for a missing value in a feature, such as "NA".
-        threads: ONNX Runtime's threads, which should be the worker's share of the cores.
+        threads: The model's threads, which should be the worker's share of the cores.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
     """
 
@@ -62,13 +63,21 @@ class Scorer:
         threads: int = 1,
         corrections: bool = True,
     ) -> None:
-        loaded = load_model(model)
+        loaded = load_model(source := identify(model))
         self._classes = results.output_classes(loaded)
         drop_zipmaps(loaded)
         self._keep = _as_list(keep)
         features = None if columns is None else list(columns)
         self._feeder = Feeder(loaded, TableOptions(self._keep, features, _as_list(na_values)))
-        self._predictor = _SessionPredictor(loaded, self._feeder, threads, corrections)
+        self._predictor: TrainedPredictor | _SessionPredictor
+        if isinstance(source, TrainedSource):
+            trained: TrainedModel | None = TrainedModel.of_source(source, threads)
+        else:
+            trained = open_converted(loaded, threads)
+        if trained:
+            self._predictor = TrainedPredictor(trained, self._feeder, threads)
+        else:
+            self._predictor = _SessionPredictor(loaded, self._feeder, threads, corrections)
         self._latest_match: tuple[pa.Schema, Match] | None = None
 
     def __call__(self, batch: Any) -> pa.RecordBatch | pa.Table:
@@ -85,7 +94,7 @@ class Scorer:
         match = self._match(batch.schema)
         columns = {name: batch[p] for name, p in zip(self._keep, match.kept, strict=True)}
         kept = {name.casefold() for name in self._keep}
-        outputs = self._predictor.predict(self._feeder.convert(match, batch), len(batch))
+        outputs = self._predictor.predict(match, batch)
         for output, values in outputs.items():
             for name, column in results.to_columns(output, values, self._classes.get(output, [])):
                 while name.casefold() in kept or name in columns:
@@ -136,7 +145,8 @@ class _SessionPredictor:
 
     def __init__(self, model: ModelProto, feeder: Feeder, threads: int, corrections: bool) -> None:
         self._model, self._threads, self._corrections = model, threads, corrections
-        self._inputs, self._copies = feeder.inputs, optional_inputs(model.graph)
+        self._feeder, self._inputs = feeder, feeder.inputs
+        self._copies = optional_inputs(model.graph)
         self._fixed_rows = self._inputs[0].fixed_rows
         self._rows_per_run = self._fixed_rows or max(
             _CELLS_PER_RUN // feeder.cells_per_row, _LEAST_ROWS_PER_RUN
@@ -147,8 +157,9 @@ class _SessionPredictor:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_session": None}
 
-    def predict(self, columns: _Columns, rows: int) -> dict[str, NDArray[Any]]:
+    def predict(self, match: Match, batch: pa.RecordBatch) -> dict[str, NDArray[Any]]:
         """Return each output by row, except the copies of optional inputs that are absent."""
+        columns, rows = self._feeder.convert(match, batch), len(batch)
         if not rows:
             # Some operators refuse no rows, and others, such as encoders, a made-up one.
             with suppress(OrtboostError):
@@ -182,14 +193,10 @@ class _SessionPredictor:
         return by_output
 
     def _open(self) -> InferenceSession:
-        with _opening, one_line_errors("cannot open the model"):
-            if self._identity not in _latest_session:
-                _latest_session.clear()
-                _latest_session[self._identity] = InferenceSession(
-                    self._model,
-                    session_options(self._threads),
-                    ["CPUExecutionProvider"],
-                    corrections=self._corrections,
-                )
-            self._session = _latest_session[self._identity]
+        def open_session() -> InferenceSession:
+            options, providers = session_options(self._threads), ["CPUExecutionProvider"]
+            return InferenceSession(self._model, options, providers, corrections=self._corrections)
+
+        with one_line_errors("cannot open the model"):
+            self._session = latest_or_new(self._identity, open_session)
         return self._session

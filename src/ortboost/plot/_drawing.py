@@ -9,14 +9,16 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
+from ortboost._convert.sources import TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._extras import needs_extra
 from ortboost._files import replacing
-from ortboost._onnx.model_files import parse_model
+from ortboost._onnx.converted import to_onnx
+from ortboost._onnx.model_files import ModelSource, parse_model
 from ortboost._passes.trees.nodes import describe_size
 from ortboost._traces.graph_names import is_constant, traced_nodes
 from ortboost._traces.labels import printable, shorten
@@ -38,7 +40,7 @@ _MAX_DETAILS = 8
 
 
 def draw_model(
-    model: Drawable | str | os.PathLike[str],
+    model: Drawable | ModelSource,
     filename: str | os.PathLike[str] | None = None,
     *,
     profile: str | os.PathLike[str] | None = None,
@@ -46,7 +48,8 @@ def draw_model(
     """Draw a model's operators, with the types and shapes of the tensors between them.
 
     Args:
-        model: A model, graph or function, or the path of a model. It need not be valid.
+        model: A model, graph or function, or the path of a model. It need not be valid. It may
+            also be whatever `ortboost.convert` takes.
         filename: Where to write the drawing: `.svg`, `.png` or `.pdf`, which need the Graphviz
             program `dot`, or `.dot`, which does not.
         profile: An ONNX Runtime trace of the model, to shade nodes by their time. Its first run
@@ -78,12 +81,15 @@ def draw_model(
     return drawing
 
 
-def _load(path: str | os.PathLike[str]) -> onnx.ModelProto:
+def _load(path: Any) -> onnx.ModelProto:
+    if isinstance(source := identify(path), TrainedSource):
+        return to_onnx(source)
     try:
-        model = parse_model(Path(path).read_bytes())
+        model = parse_model(source if isinstance(source, bytes) else Path(path).read_bytes())
     except OrtboostError as error:
         raise OrtboostError(f"cannot draw {path}: {error}") from error
-    load_external_forests(model, Path(path))
+    if not isinstance(source, bytes):
+        load_external_forests(model, Path(path))
     return model
 
 

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, version_converter
 from ortboost._onnx.graphs import constants, graphs_in, opset
 from ortboost._onnx.model_files import load_model
 from ortboost._passes.inference import with_stand_ins
-from ortboost._passes.trees.nodes import score_type, string_labels
+from ortboost._passes.trees.nodes import output_types, string_labels
 from ortboost.plot._forests import forest_of
 
 Drawable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
@@ -67,12 +67,10 @@ def _forest_results(graph: onnx.GraphProto) -> Iterator[onnx.ValueInfoProto]:
         forest = forest_of(node, tensors)
         if forest is None or node.op_type == "TreeEnsemble":
             continue
-        label_type = TensorProto.STRING if string_labels(node) else TensorProto.INT64
-        types = [
-            helper.make_tensor_type_proto(label_type, [None]),
-            helper.make_tensor_type_proto(score_type(node), [None, forest.score_columns]),
-        ]
-        for name, value_type in zip(node.output, types[-len(node.output) :], strict=True):
+        types = output_types(node, forest)
+        if string_labels(node):
+            types[node.output[0]].tensor_type.elem_type = TensorProto.STRING
+        for name, value_type in types.items():
             if name not in declared:
                 yield helper.make_value_info(name, value_type)
 

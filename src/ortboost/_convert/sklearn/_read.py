@@ -37,7 +37,7 @@ def read_estimator(estimator: Any, *, dtype: DTypeLike | list[DTypeLike]) -> _na
         dtype: The float type of the table that will be scored, or a list of each column's type.
             scikit-learn's steps round otherwise in float32 than in float64, and so does the model.
     """
-    estimator = _unwrapped(estimator)
+    estimator = unwrapped(estimator)
     if is_booster(estimator):
         return read_booster(estimator)
     with reading(estimator):
@@ -63,17 +63,17 @@ def _notes_on_input(findings: Findings, names: list[str]) -> dict[str, str]:
     return notes
 
 
-def _unwrapped(estimator: Any) -> Any:
+def unwrapped(estimator: Any) -> Any:
     """The estimator that does all the work, if this one only holds it."""
     with reading(estimator):
         if own_name(estimator) == "FrozenEstimator":
-            return _unwrapped(estimator.estimator)
+            return unwrapped(estimator.estimator)
         if own_name(estimator) in _SEARCHES:
             if not estimator.refit:
                 raise RefusalError(estimator, "with refit=False it keeps no fitted estimator")
-            return _unwrapped(estimator.best_estimator_)
+            return unwrapped(estimator.best_estimator_)
         if own_name(estimator) == "Pipeline" and len(steps := _real_steps(estimator)) == 1:
-            return _unwrapped(steps[0])
+            return unwrapped(steps[0])
     return estimator
 
 
@@ -83,7 +83,7 @@ def _real_steps(pipeline: Any) -> list[Any]:
 
 def _first_readers(estimator: Any) -> list[Any]:
     """The steps and the members that get the input as it is."""
-    estimator = _unwrapped(estimator)
+    estimator = unwrapped(estimator)
     if own_name(estimator) == "Pipeline":
         return _first_readers(_real_steps(estimator)[0])
     if own_name(estimator) == "CalibratedClassifierCV":
@@ -145,7 +145,7 @@ _WRAPPERS: dict[str, Callable[[Any, Table, _ensembles.Read], Program]] = {
 
 
 def _read(estimator: Any, table: Table) -> Program:
-    estimator = _unwrapped(estimator)
+    estimator = unwrapped(estimator)
     with reading(estimator):
         if is_booster(estimator):
             return read_boosted(estimator, table)

@@ -20,7 +20,8 @@ from onnx import (
 
 from ortboost import _native
 from ortboost._errors import OrtboostError
-from ortboost._onnx.graphs import ML_DOMAIN, Editor, constants, describe, graphs_in, opset
+from ortboost._onnx.graphs import ML_DOMAIN, Editor, constants, describe, graphs_in, nodes_in, opset
+from ortboost._onnx.model_files import load_model
 from ortboost._operators.library import DOMAIN
 
 _STANDARD = ("TreeEnsembleRegressor", "TreeEnsembleClassifier", "TreeEnsemble")
@@ -49,6 +50,11 @@ def is_table_node(node: NodeProto) -> bool:
 def stored_input(node: NodeProto) -> str:
     """Return the name of the stored model of one of our nodes."""
     return str(node.input[0 if is_table_node(node) else 1])
+
+
+def data_inputs(node: NodeProto) -> list[str]:
+    """Return the inputs of a tree operator of any kind, without a stored model."""
+    return list(node.input[1:] if is_table_node(node) else node.input[:1])
 
 
 def score_type(node: NodeProto) -> int:
@@ -159,6 +165,15 @@ def forests_in(graph: GraphProto) -> Iterator[tuple[NodeProto, _native.Model]]:
                 yield node, read_tree_node(node).model
             elif is_forest_node(node):
                 yield node, stored_forest(node, tensors)
+
+
+def on_plain_walk(model: ModelProto) -> ModelProto:
+    """Return a copy in which our nodes run the oracle, which shares no code with the kernels."""
+    copy = load_model(model)
+    for node in filter(is_forest_node, nodes_in(copy.graph.node)):
+        if all(attribute.name != "oracle" for attribute in node.attribute):
+            node.attribute.append(helper.make_attribute("oracle", 1))
+    return copy
 
 
 def describe_size(forest: _native.Model) -> str:

@@ -4,13 +4,29 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortboost import _native
+from ortboost._errors import OrtboostError
 from ortboost._onnx import graphs
-from ortboost._passes.trees.nodes import is_forest_node, score_type, stored_forest, stored_input
+from ortboost._passes.trees.graph_writer import (
+    GraphWriter,
+    Value,
+    make_ensemble_node,
+    make_list_node,
+)
+from ortboost._passes.trees.nodes import (
+    data_inputs,
+    is_forest_node,
+    is_table_node,
+    score_type,
+    stored_forest,
+    stored_input,
+)
+from ortboost._passes.trees.standard_model import compares_float64, write_standard
 
-_REALS = ("nodes_values", "target_weights", "class_weights", "base_values")
+# The first in which all the nodes of `write_standard` have today's form.
+_OPSET_FOR_ANY_MODEL = 14
 
 
 def restore_trees(model: ModelProto) -> None:
@@ -21,12 +37,41 @@ def restore_trees(model: ModelProto) -> None:
         tensors = graphs.constants(graph)
         ours = {index: node for index, node in enumerate(graph.node) if is_forest_node(node)}
         replacements = {
-            index: _Restorer(editor, graph, node, stored_forest(node, tensors), types()).nodes()
+            index: _restored(editor, graph, node, stored_forest(node, tensors), types())
             for index, node in ours.items()
         }
         stored = [stored_input(node) for node in ours.values()]
         graphs.replace_nodes(graph, replacements)
         graphs.remove_unused(graph, stored)
+
+
+def _restored(
+    editor: graphs.Editor,
+    graph: GraphProto,
+    node: NodeProto,
+    model: _native.Model,
+    types: dict[str, int],
+) -> list[NodeProto]:
+    """Return one tree operator if that can hold the model, and otherwise a graph around some."""
+    if not is_table_node(node) and _native.OnnxForm.can_hold(model):
+        return _Restorer(editor, graph, node, model, types).nodes()
+    try:
+        editor.import_domain("", _OPSET_FOR_ANY_MODEL)
+        if graphs.opset(editor.model, "") < _OPSET_FOR_ANY_MODEL:
+            raise OrtboostError(f"that takes opset {_OPSET_FOR_ANY_MODEL} or later")
+        if untyped := [name for name in data_inputs(node) if not types.get(name)]:
+            raise OrtboostError(f"the type of its input {untyped[0]!r} is not known")
+        inputs = [Value(n, helper.tensor_dtype_to_np_dtype(types[n])) for n in data_inputs(node)]
+        # The older operators run on more runtimes, but round their totals to float32.
+        needs_float64 = model.sums_in_float64(compares_float64(node, model, inputs))
+        editor.import_domain(graphs.ML_DOMAIN, 5 if needs_float64 else 3)
+        writer = GraphWriter(editor, graph, node.output[-1])
+        write_standard(writer, node, model, inputs)
+    except OrtboostError as error:
+        raise OrtboostError(
+            f"standard ONNX cannot hold {node.op_type} {graphs.describe(node)!r}: {error}"
+        ) from None
+    return writer.nodes
 
 
 def _element_types(model: ModelProto) -> dict[str, int]:
@@ -35,19 +80,6 @@ def _element_types(model: ModelProto) -> dict[str, int]:
 
     inferred = graphs.graphs_in(infer(model))
     return {name: fact.type for graph in inferred for name, fact in facts_of(graph).items()}
-
-
-def make_list_node(
-    op_type: str, source: str, outputs: list[str], attributes: dict[str, Any], double: bool
-) -> NodeProto:
-    """Make a node of ai.onnx.ml 1 to 4 from attributes as the native module writes them."""
-    node = helper.make_node(op_type, [source], outputs, domain=graphs.ML_DOMAIN)
-    for name, value in attributes.items():
-        if name in _REALS and double:
-            name, value = f"{name}_as_tensor", numpy_helper.from_array(np.array(value, np.float64))
-        if value != []:
-            node.attribute.append(helper.make_attribute(name, value))
-    return node
 
 
 def as_classifier(attributes: dict[str, Any], labels: list[int]) -> dict[str, Any]:
@@ -114,17 +146,8 @@ class _Restorer:
         return outputs[-1]
 
     def _add_ensemble(self) -> None:
-        attributes = self._form.ensemble_attributes()
-        real = np.float64 if self._forest.needs_float64_input else np.float32
-        for name in ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights"):
-            if values := attributes.pop(name):
-                dtype = np.uint8 if name == "nodes_modes" else real
-                attributes[name] = numpy_helper.from_array(np.array(values, dtype))
-        inputs, outputs = [self._source], self._node.output
-        node = helper.make_node(
-            "TreeEnsemble", inputs, outputs, domain=graphs.ML_DOMAIN, **attributes
-        )
-        self._nodes.append(node)
+        outputs, double = list(self._node.output), self._forest.needs_float64_input
+        self._nodes.append(make_ensemble_node(self._form, self._source, outputs, double))
 
     def _constant(self, value: np.ndarray[Any, Any]) -> str:
         return self._editor.constant(self._graph, f"{self._node.output[-1]}.constant", value)
