@@ -1,6 +1,7 @@
 """Everything before the timing: train, install, convert and compile. Finished steps are kept."""
 
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -11,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import flights
 from benchmarks import workloads as training
 from benchmarks.peers.adapters import Model
 from benchmarks.peers.process import EngineError, EngineProcess, OutOfTimeError
-from benchmarks.peers.roster import STOCK, Engine, WorkFolder
+from benchmarks.peers.roster import STOCK, TABLE_TRAINERS, Engine, WorkFolder
 
-# Peers unpickle our estimators and load into ONNX Runtime, so these versions must be ours.
-_SHARED_PACKAGES = ("scikit-learn", "xgboost-cpu", "lightgbm", "catboost", "onnxruntime")
+# Peers unpickle our estimators and tables, and load into ONNX Runtime, so they need our versions.
+_SHARED_PACKAGES = ("scikit-learn", "xgboost-cpu", "lightgbm", "catboost", "pandas", "onnxruntime")
 
 NOT_BUILT = "not run: preparing was stopped before this build had finished"
 
@@ -25,8 +27,11 @@ NOT_BUILT = "not run: preparing was stopped before this build had finished"
 def prepare(
     work: WorkFolder, workloads: Sequence[str], engines: Sequence[Engine], build_limit: int
 ) -> None:
-    training.main(work.models, *workloads)
     for workload in workloads:
+        if workload in TABLE_TRAINERS:
+            _train_on_table(work.model(STOCK, workload))
+        else:
+            training.main(work.models, workload)
         _save_for_peers(work.model(STOCK, workload))
     for engine in engines:
         if engine.requirements and not _installation(work, engine).exists():
@@ -63,6 +68,14 @@ def _installation(work: WorkFolder, engine: Engine) -> Path:
 
 def _record(model: Model, product: str) -> Path:
     return model.products / f"{product}.json"
+
+
+def _train_on_table(model: Model) -> None:
+    if not model.table.exists():
+        estimator, rows = flights.train(model.stem.name)
+        model.stem.parent.mkdir(parents=True, exist_ok=True)
+        model.stem.with_suffix(".pkl").write_bytes(pickle.dumps(estimator))
+        model.table.write_bytes(pickle.dumps(rows))
 
 
 def _save_for_peers(model: Model) -> None:

@@ -67,17 +67,17 @@ def markdown(results: Results) -> str:
         f"Machine: {'; '.join(machines)}.",
         f"Versions: {', '.join(f'{title} {version}' for title, version in versions.items())}.",
         "### Where a peer is faster",
-        _table(["Case", "Workload", "Fastest peer", *_lead_titles(results)], _losses(results)),
+        table(["Case", "Workload", "Fastest peer", *_lead_titles(results)], _losses(results)),
     ]
     for size, threads in product(BATCH_SIZES, results.thread_counts):
         parts.append(f"### {case_title(size, threads)}")
         header = [f"{_UNITS[size][0]} per call", *(f"`{name}`" for name in results.workloads)]
-        parts.append(_table(header, _timings(results, size, threads), figures=True))
+        parts.append(table(header, _timings(results, size, threads), figures=True))
     parts += [
         "### Missing results",
-        _table(["Engine", "Workloads", "Reason"], _reasons(results)),
+        table(["Engine", "Workloads", "Reason"], _reasons(results)),
         "### Fastest settings, and time to build",
-        _table(["Engine", "Won a case", "Build, s of processor time"], _settings(results)),
+        table(["Engine", "Won a case", "Build, s of processor time"], _settings(results)),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -87,7 +87,7 @@ def replace_results(page: Path, text: str) -> None:
     page.write_text(f"{before}{_BEGIN}\n{text}\n{_END}{rest.split(_END)[1]}", encoding="utf-8")
 
 
-def _table(header: list[str], rows: Iterable[list[str]], figures: bool = False) -> str:
+def table(header: list[str], rows: Iterable[list[str]], figures: bool = False) -> str:
     if not (rows := list(rows)):
         return "None."
     rule = ["---", *["--:" if figures else "---"] * (len(header) - 1)]
@@ -95,7 +95,7 @@ def _table(header: list[str], rows: Iterable[list[str]], figures: bool = False) 
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return np.format_float_positional(value, precision=3, fractional=False, trim="-")
 
 
@@ -132,10 +132,10 @@ def _timings(results: Results, size: int, threads: int) -> Iterator[list[str]]:
         if outcome is None or engine not in medians:
             return "–" if outcome else ""  # noqa: RUF001
         low, _, high = quantiles(outcome.seconds[str(size)], method="inclusive")
-        figure = _figure(medians[engine] * _UNITS[size][1])
+        shown = figure(medians[engine] * _UNITS[size][1])
         if medians[engine] == min(medians.values()):
-            figure = f"**{figure}**"
-        return f"{figure} ±{(high - low) / 2 / medians[engine]:.0%}"
+            shown = f"**{shown}**"
+        return f"{shown} ±{(high - low) / 2 / medians[engine]:.0%}"
 
     for engine in results.engines:
         yield [engine.title, *(cell(engine, workload) for workload in columns)]

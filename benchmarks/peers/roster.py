@@ -21,6 +21,12 @@ TRAINERS = {
     "flights": "lightgbm",
     "diamonds": "xgboost",
 }
+# The rows of these are a DataFrame, and they have no ONNX export. See from_trainers.py.
+TABLE_TRAINERS = {"flights_xgb": "xgboost", "flights_lgb": "lightgbm", "flights_cat": "catboost"}
+
+
+def trainer_of(workload: str) -> str:
+    return (TRAINERS | TABLE_TRAINERS)[workload]
 
 
 @dataclass(frozen=True)
@@ -43,10 +49,10 @@ class Engine:
         return self.package == "ortboost"
 
     def runs(self, workload: str) -> bool:
-        return TRAINERS[workload] in self.reads
+        return trainer_of(workload) in self.reads
 
     def products_of(self, workload: str) -> tuple[str, ...]:
-        return () if TRAINERS[workload] in self.except_from else self.products
+        return () if trainer_of(workload) in self.except_from else self.products
 
 
 ORTBOOST = Engine("ortboost", "ortboost", "ortboost")
@@ -80,7 +86,7 @@ ENGINES = (
         "lignum",
         "pylignum",
         reads=("xgboost", "lightgbm", "catboost"),
-        requirements=("pylignum",),
+        requirements=("pylignum", "pandas", "pyarrow"),
         products=("compiled.so",),
         except_from=("catboost",),
         interprets=True,
@@ -121,7 +127,7 @@ class WorkFolder:
 
     def model(self, engine: Engine, workload: str) -> Model:
         products = self.root / "products" / engine.name / workload
-        return Model(self.models / workload, TRAINERS[workload], products)
+        return Model(self.models / workload, trainer_of(workload), products)
 
     def environment(self, engine: Engine) -> Path:
         return self.root / "environments" / engine.name

@@ -9,6 +9,7 @@ from itertools import cycle
 from multiprocessing.connection import Connection
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from benchmarks.peers.roster import BATCH_SIZES, Engine
 # Of the largest expected score. Engines sum hundreds of leaves in float32 or in float64.
 TOLERANCE = 1e-4
 CHECKED_CALLS = 10
+MOST_TABLES = 1000  # Each takes pandas 0.2 ms to make.
 TURN_SECONDS = 0.015
 # A call that takes longer than this gains nothing from caches left warm by the one before.
 SLOW_CALL_SECONDS = 0.05
@@ -34,13 +36,22 @@ def count_wrong_rows(scores: np.ndarray, expected: np.ndarray, tolerance: float)
     return int(np.count_nonzero(~(np.abs(scores - expected) <= tolerance).all(axis=1)))
 
 
-def fresh_batches(rows: np.ndarray, size: int, variant: Variant) -> Iterator[np.ndarray]:
-    """Yield every row before any comes again, so that no branch predictor learns the answers."""
+def fresh_batches(rows: Any, size: int, variant: Variant) -> Iterator[Any]:
+    """Yield every row before any comes again, so that no branch predictor learns the answers.
+
+    `rows` is a matrix, which gets the variant's layout, or a DataFrame.
+    """
+    order = np.arange(len(rows))
     if size == len(rows):
         rng = np.random.default_rng(0)
-        rows = np.concatenate([rows, rng.permutation(rows), rng.permutation(rows)])
-    parts = rows.reshape(-1, size, rows.shape[1])
-    return cycle([np.array(part, variant.dtype, order=variant.order) for part in parts])
+        order = np.concatenate([order, rng.permutation(order), rng.permutation(order)])
+    parts = order.reshape(-1, size)
+    if not isinstance(rows, np.ndarray):
+        if variant.takes_tables:
+            return cycle([rows.iloc[part] for part in parts[:MOST_TABLES]])
+        codes = {name: column.cat.codes for name, column in rows.select_dtypes("category").items()}
+        rows = rows.assign(**codes).to_numpy()
+    return cycle([np.array(rows[part], variant.dtype, order=variant.order) for part in parts])
 
 
 class Entry:

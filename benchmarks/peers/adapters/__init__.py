@@ -38,7 +38,14 @@ class Model:
         """The trainer's scores for `rows()`."""
         return self.stem.with_suffix(".expected.npy")
 
-    def rows(self) -> np.ndarray:
+    @property
+    def table(self) -> Path:
+        """The rows as a pickled DataFrame, which only some workloads have."""
+        return self.stem.with_suffix(".table.pkl")
+
+    def rows(self) -> Any:
+        if self.table.exists():
+            return pickle.loads(self.table.read_bytes())
         return np.load(self.stem.with_suffix(".npy"))
 
     def estimator(self) -> Any:
@@ -54,6 +61,7 @@ class Variant:
     dtype: type = np.float32
     order: Literal["C", "F"] = "C"
     scores: Callable[[Any], np.ndarray] = np.asarray  # From its result to the trainer's scores.
+    takes_tables: bool = True  # If not, a DataFrame becomes a matrix of codes, off the clock.
 
 
 LAYOUTS: dict[str, Literal["C", "F"]] = {"row-major": "C", "column-major": "F"}

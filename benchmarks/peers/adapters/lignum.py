@@ -20,4 +20,6 @@ def variants(model: Model, threads: int) -> Iterator[Variant]:
     if compiled.exists():
         loaded["compiled"] = load(compiled=compiled)
     for name, forest in loaded.items():
-        yield Variant(name, partial(forest.predict, n_jobs=threads), dtype=np.float64)
+        # It looks categories up only for CatBoost.
+        predict, takes_tables = partial(forest.predict, n_jobs=threads), model.library == "catboost"
+        yield Variant(name, predict, dtype=np.float64, takes_tables=takes_tables)
