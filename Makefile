@@ -17,7 +17,7 @@ CUDA_RUNTIME := cpp/cuda/runtime.cc
 
 demo: install .venv/group-demo
 	.venv/bin/python examples/train_example_model.py build/demo
-	.venv/bin/ortboost optimize build/demo/model.onnx -o build/demo/model.fast.onnx
+	.venv/bin/ortboost optimize build/demo/model.txt -o build/demo/model.fast.onnx
 
 # ARGS=--help lists the options.
 .PHONY: benchmark
@@ -32,7 +32,7 @@ test-cpp: build/sanitized/build.ninja
 	.venv/bin/ctest --test-dir build/sanitized --output-on-failure --parallel $(JOBS)
 
 test-python: EXTRAS := [all]
-test-python: install .venv/group-test
+test-python: install .venv/group-test .venv/bin/dot
 	.venv/bin/python -m pytest --numprocesses $(JOBS)
 
 # The wheel reuses build/python, so both versions of ONNX Runtime load the same library.
@@ -107,8 +107,16 @@ format: .venv/group-lint
 	.venv/bin/ruff format
 	.venv/bin/clang-format -i $(CPP_FILES)
 
+# pip shows the compiler's progress only when it is verbose, which suits no other step.
 install: .venv/group-build
-	$(PIP) install $(REUSE_BUILD) --editable ".$(EXTRAS)"
+	@echo "Compiling ortboost. The first time takes some minutes."
+	$(PIP) install --no-build-isolation --only-deps ".$(EXTRAS)"
+	.venv/bin/python -m pip install --verbose --no-deps $(REUSE_BUILD) --editable .
+
+# The drawing tests render with the real Graphviz, which PyPI does not have.
+.venv/bin/dot: | .venv/group-build
+	.venv/bin/python cmake/fetch_packages.py build/graphviz graphviz
+	ln -sf $(CURDIR)/build/graphviz/bin/dot $@
 
 build/sanitized/build.ninja: | .venv/group-build
 	.venv/bin/cmake -S . -B build/sanitized -G Ninja -DCMAKE_BUILD_TYPE=Sanitized \
@@ -120,4 +128,4 @@ build/sanitized/build.ninja: | .venv/group-build
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
-	$(PIP) install --upgrade "pip>=25.1"
+	$(PIP) install --upgrade "pip>=26.3"

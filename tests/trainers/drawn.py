@@ -95,15 +95,15 @@ def draw_xgboost(objective, seed):
         params["base_score"] = 0.3
     if objective in ("reg:squarederror", "binary:logistic") and seed % 2 == 1:
         target = {"real": "two_reals", "binary": "two_binaries"}[target]
+    has_several_outputs = target in ("two_reals", "two_binaries") or "num_class" in own
     kind = pick(rng, "plain", "dart", "forest", "vector")
     if kind == "dart":
         params |= {"booster": "dart", "rate_drop": 0.5, "one_drop": 1}
     elif kind == "forest" and not refits_leaves:
         params |= {"num_parallel_tree": 2, "colsample_bytree": 0.7}
-    elif target in ("two_reals", "two_binaries") or "num_class" in own:
-        if version("xgboost") >= (2, 0):
-            params |= {"multi_strategy": "multi_output_tree", "tree_method": "hist"}
-            extra = extra if version("xgboost") >= (3, 4) else []
+    elif has_several_outputs and version("xgboost") >= (2, 0):
+        params |= {"multi_strategy": "multi_output_tree", "tree_method": "hist"}
+        extra = extra if version("xgboost") >= (3, 4) else []
     missing = pick(rng, np.nan, np.nan, 0.0, 3.0, -999.0)
 
     columns = [*NUMBERS, *extra]
