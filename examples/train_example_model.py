@@ -1,13 +1,15 @@
-"""Train and export the example model: python examples/train_example_model.py FOLDER
+"""Train the example models: python examples/train_example_model.py FOLDER
 
-It is a gradient-boosted classifier on the handwritten digits that ship with scikit-learn
-(E. Alpaydin and C. Kaynak, UCI Machine Learning Repository).
+Both classify the handwritten digits that ship with scikit-learn (E. Alpaydin and C. Kaynak, UCI
+Machine Learning Repository). model.txt is LightGBM's own file, and model.onnx is an export of
+scikit-learn's gradient boosting.
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
+from lightgbm import LGBMClassifier
 from skl2onnx import to_onnx
 from sklearn.datasets import load_digits
 from sklearn.ensemble import GradientBoostingClassifier
@@ -22,6 +24,8 @@ def main(folder: Path) -> None:
     model = to_onnx(classifier, x[:1], options={"zipmap": False}, target_opset=17)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.onnx").write_bytes(model.SerializeToString())
+    booster = LGBMClassifier(n_estimators=50, n_jobs=1, verbose=-1).fit(x, y).booster_
+    booster.save_model(folder / "model.txt")
     np.save(folder / "rows.npy", x)
 
 

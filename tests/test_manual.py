@@ -42,6 +42,7 @@ def write_network():
     "name",
     [
         "README.md",
+        "docs/guide/trainers.md",
         "docs/guide/optimising.md",
         "docs/guide/fusion.md",
         "docs/guide/bench.md",
