@@ -165,6 +165,7 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("notes", [](const Model& model) { return model.parts().notes; })
       .def("thresholds", Thresholds)
       .def("leaf_by_leaf", trees::LeafByLeaf)
+      .def("sole_labels", trees::SoleLabels)
       .def("until_margins", UntilMargins)
       .def("encode", Encode)
       .def_static("decode", Decode)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "trees/model/arrange.h"
 #include "trees/model/onnx_head.h"
 
 namespace ortboost::trees {
@@ -57,6 +58,8 @@ Model Merge(std::span<const Member> members, Join join) {
     merged.outputs = std::max<uint32_t>(merged.outputs, first_output + member.width);
     Append(member, first_output, merged);
   }
+  // This lets the trees share their equal leaves. Valid members have no fault to name.
+  Arrange(merged, [](size_t split) { return Concatenate("split ", split); });
   return BuildModel(std::move(merged), {.averages = join == Join::kAverage});
 }
 
@@ -82,6 +85,19 @@ Model LeafByLeaf(const Model& model) {
   }
   forest.roots = std::move(level);
   return Model::Build(std::move(parts));
+}
+
+std::vector<int64_t> SoleLabels(const Model& model) {
+  const Lists<Vote>& leaves = OnlyTree(model).leaves;
+  const std::optional<OnnxHead> head = AsOnnxHead(model);
+  if (!head || head->form != ScoreForm::kPerClass || !head->base_values.empty()) return {};
+  std::vector<int64_t> labels;
+  for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+    const std::span<const Vote> votes = leaves[leaf];
+    if (votes.size() != 1 || !(votes[0].weight > 0)) return {};
+    labels.push_back(head->labels[votes[0].output]);
+  }
+  return labels;
 }
 
 }  // namespace ortboost::trees

@@ -24,4 +24,9 @@ Model Merge(std::span<const Member> members, Join join);
 // 2 and so on, as float32, gives the outputs of each leaf.
 Model LeafByLeaf(const Model& model);
 
+// The label of each leaf, if the model is a one-tree classifier whose leaves each vote for just one
+// class. Otherwise nothing. skl2onnx finds a row's leaf in this way, with a class for each node, so
+// predicting every leaf would take quadratic time.
+std::vector<int64_t> SoleLabels(const Model& model);
+
 }  // namespace ortboost::trees

@@ -192,7 +192,27 @@ class ListReader {
       if (!IsLeaf(voters[i])) continue;
       leaves.items[next[LeafIndex(voters[i])]++] = {static_cast<uint32_t>(targets[i]), weights[i]};
     }
-    if (content_.forest.outputs == 1) DisputeOneTargetLeaves();
+    if (content_.forest.outputs == 1) {
+      DropRepeatedLeafIds();
+      DisputeOneTargetLeaves();
+    }
+  }
+
+  // For `decision_leaf` and `decision_path`, skl2onnx makes each leaf's weight its node id, and
+  // lists that once for each class. It means the id, which is also what ONNX Runtime reads.
+  void DropRepeatedLeafIds() {
+    Lists<Vote>& leaves = content_.forest.leaves;
+    if (leaves.items.size() <= leaf_count_) return;
+    const Ids ids = NodeList("nodes_nodeids");
+    Lists<Vote> once;
+    for (size_t i = 0; i < refs_.size(); ++i) {
+      if (!IsLeaf(refs_[i])) continue;
+      const std::span<const Vote> votes = leaves[LeafIndex(refs_[i])];
+      const auto is_id = [&](const Vote& vote) { return vote.weight == double(ids[i]); };
+      if (votes.empty() || !std::ranges::all_of(votes, is_id)) return;
+      once.Append(votes.first(1));
+    }
+    leaves = std::move(once);
   }
 
   // With one target, ONNX Runtime reads a leaf's first weight, or failing that its threshold.

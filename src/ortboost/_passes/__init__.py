@@ -6,6 +6,7 @@ from onnx import ModelProto
 
 from ortboost._onnx import graphs
 from ortboost._passes.decisions import Decision
+from ortboost._passes.trees.leaf_finders import drop_unread_scores
 from ortboost._passes.trees.merge import merge_trees
 from ortboost._passes.trees.replace import replace_trees
 from ortboost._passes.trees.restore import restore_trees
@@ -26,6 +27,7 @@ def apply(model: ModelProto, options: Options) -> list[Decision]:
     dropped = drop_zipmaps(model) if options.drop_zipmap else []
     decisions: list[Decision] = [*replace_trees(model, corrections=options.corrections)]
     decisions += merge_trees(model) + dropped
+    drop_unread_scores(model)
     if options.fuse_for:
         # Imported here, so that opening a tree model does not pay for it.
         from ortboost._passes.fusion import fuse

@@ -156,6 +156,15 @@ def stored_forest(node: NodeProto, tensors: Mapping[str, TensorProto]) -> _nativ
         return forest
 
 
+def is_one_plain_tree(node: NodeProto, model: _native.Model) -> bool:
+    """Whether one of our nodes holds a single float32 tree, as an ONNX node would."""
+    is_float64 = score_type(node) == TensorProto.DOUBLE or model.needs_float64_input
+    is_oracle = any(a.name == "oracle" and a.i for a in node.attribute)
+    if is_float64 or is_oracle or is_table_node(node):
+        return False
+    return model.trees == 1 and _native.OnnxForm.can_hold(model)
+
+
 def forests_in(graph: GraphProto) -> Iterator[tuple[NodeProto, _native.Model]]:
     """Yield every tree operator of either kind with its forest, those of subgraphs included."""
     for inner in graphs_in(graph):
