@@ -77,6 +77,9 @@ def optimize(
     drop_zipmap: Annotated[
         bool, typer.Option("--drop-zipmap", help="Return probabilities as a matrix.")
     ] = False,
+    free_batch: Annotated[
+        bool, typer.Option("--free-batch", help="Let a model for one row take any number.")
+    ] = False,
     fuse: Annotated[
         bool, typer.Option(help="Try fusing element-wise regions and other patterns.")
     ] = True,
@@ -117,6 +120,7 @@ def optimize(
             rows,
             corrections=corrections,
             drop_zipmap=drop_zipmap,
+            free_batch=free_batch,
             fuse=fuse,
             target=target,
             shape=sizes,

@@ -25,6 +25,7 @@ from ortboost._optimize.checking import (
     check_expectation,
 )
 from ortboost._optimize.converting import check_and_time
+from ortboost._optimize.free_batch import inputs_of_one_row, inputs_to_free, with_free_batch
 from ortboost._optimize.report import Check, Measurement, Report, Status, name_of_batch
 from ortboost._optimize.trials import Verdict, find_fusions, try_families
 from ortboost._passes import randomness
@@ -41,6 +42,7 @@ def optimize(
     *,
     corrections: bool = True,
     drop_zipmap: bool = False,
+    free_batch: bool = False,
     fuse: bool = True,
     target: str = "cpu",
     shape: Sizes | None = None,
@@ -62,6 +64,8 @@ def optimize(
             network's inputs at random.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
+        free_batch: Let a model whose batch size is fixed at 1 take any number of rows. It is an
+            error if a check finds that its rows are not independent.
         fuse: Try each family of fusions, and keep those that are faster with the same answers.
         target: "cpu" or "cuda". Only operators with a kernel for it are fused.
         shape: For drawn inputs, the sizes of free dimensions or the shapes of inputs, by name.
@@ -90,7 +94,7 @@ def optimize(
         report = check_and_time(source, original, samples, drawn=given is None)
     else:
         options = _passes.Options(corrections, drop_zipmap)
-        report = _optimize_onnx(original, inputs, options, provider, fuse, shape)
+        report = _optimize_onnx(original, inputs, options, provider, fuse, free_batch, shape)
     if inputs is None or expect is None or report.status == Status.ANSWERS_DIFFER:
         return report
     difference = check_expectation(report.model, read_samples(original, inputs), expect)
@@ -106,13 +110,15 @@ def _optimize_onnx(
     options: _passes.Options,
     provider: str,
     fuse: bool,
+    free_batch: bool,
     shape: Sizes | None,
 ) -> Report:
     rewrite = _rewrite(original, options)
     fusions = find_fusions(rewrite.after, provider) if fuse else []
     # Bad data or shapes are refused even where there is nothing to try them on.
     samples = _given_samples(original, rewrite, inputs, shape)
-    if not any_change([*rewrite.decisions, *fusions]):
+    freed = _to_be_freed(original) if free_batch else []
+    if not any_change([*rewrite.decisions, *fusions, *freed]):
         return Report(original, Status.NOTHING_TO_GAIN, [*rewrite.decisions, *fusions])
     samples = samples or draw_samples(rewrite.after, BATCH_ROWS, typical=True)
 
@@ -132,9 +138,20 @@ def _optimize_onnx(
     )
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)
+    if freed:
+        report = replace(report, decisions=[*report.decisions, *freed])
+        free_model = with_free_batch(verdict.model, samples)
+        return _measure_and_choose(report, free_model, stock.runner, samples)
     if not any_change(report.decisions):
         return report
+    has_fixed_batch = samples.fixed_rows == 1 and bool(inputs_of_one_row(samples.inputs))
+    report = replace(report, has_fixed_batch=has_fixed_batch)
     return _measure_and_choose(report, verdict.model, stock.runner, samples)
+
+
+def _to_be_freed(model: ModelProto) -> list[Decision]:
+    detail = "takes any number of rows, which were checked to be independent"
+    return [Decision(Outcome.FREED, "input", name, detail) for name in inputs_to_free(model)]
 
 
 def _rewrite(original: ModelProto, options: _passes.Options) -> Rewrite:
@@ -195,6 +212,9 @@ def _measure_and_choose(
     """Add the measurements to a report, and give it the rewritten model if that is worth having."""
     ours = Runner(rewritten, "the rewritten model")
     runs = [_time_batch(stock, ours, samples, rows) for rows in batch_sizes(samples)]
+    if samples.rows > 1 and any(d.outcome == Outcome.FREED for d in report.decisions):
+        # The original cannot take such a batch.
+        runs.append(_time_batch(None, ours, samples, min(samples.rows, BATCH_ROWS)))
     randomness.remove_seeds(rewritten)
     costs = [
         Measurement("load", "s", stock.load_seconds if stock else None, ours.load_seconds),
@@ -209,12 +229,12 @@ def _measure_and_choose(
 def _is_worth_having(
     decisions: Sequence[Decision], check: Check | None, runs: Sequence[Measurement]
 ) -> bool:
-    """A model that is no faster is still kept if it corrects answers or drops a ZipMap."""
+    """A model that is no faster is still kept if it corrects answers, or changes as asked."""
     corrects_answers = bool(check and check.rows_corrected)
-    drops_zipmap = any(decision.outcome == Outcome.REMOVED for decision in decisions)
+    was_asked = any(d.outcome in (Outcome.REMOVED, Outcome.FREED) for d in decisions)
     # There is no gain to state where stock cannot run the original at all.
     is_faster = any(run.gain is None or run.gain > 1 for run in runs)
-    return corrects_answers or drops_zipmap or is_faster
+    return corrects_answers or was_asked or is_faster
 
 
 def _time_batch(stock: Runner | None, ours: Runner, samples: Samples, rows: int) -> Measurement:

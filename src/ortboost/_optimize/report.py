@@ -88,6 +88,7 @@ class Report:
     has_zipmap: bool = False
     against_expected: Difference | None = None
     advice: Sequence[str] = ()
+    has_fixed_batch: bool = False
 
     def to_json(self) -> str:
         """Return everything in the table as JSON. Times are seconds and sizes are bytes."""
@@ -194,6 +195,11 @@ class Report:
                 "also takes the trainer's own file or fitted model, and checks against the trainer."
             )
         yield from self.advice
+        if self.has_fixed_batch:
+            yield (
+                "The batch size is fixed at 1, and trees are far faster on many rows at once. "
+                "--free-batch lets the model take any number."
+            )
         if self.has_zipmap:
             yield "ZipMap slowly builds a dictionary per row. --drop-zipmap returns a matrix."
 

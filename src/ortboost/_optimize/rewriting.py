@@ -12,6 +12,7 @@ def rewrite(
     *,
     corrections: bool = True,
     drop_zipmap: bool = False,
+    free_batch: bool = False,
     fuse: bool = False,
     target: str = "cpu",
 ) -> ModelProto:
@@ -21,12 +22,18 @@ def rewrite(
         model: Whatever `convert` takes, or an ONNX model as a path, bytes or a `ModelProto`.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
         drop_zipmap: Return probabilities as a matrix, and not as a dictionary per row.
+        free_batch: As for `optimize`. This alone is checked, on drawn rows.
         fuse: Also fuse element-wise regions and other patterns, which `optimize` would time first.
         target: "cpu" or "cuda". Only operators with a kernel for it are fused.
     """
     provider = provider_of(target)
     result = load_model(model)
     _passes.apply(result, _passes.Options(corrections, drop_zipmap, provider if fuse else None))
+    if free_batch:
+        # Imported here, so that a plain rewrite does not load ONNX Runtime.
+        from ortboost._optimize.free_batch import with_free_batch
+
+        return with_free_batch(result)
     return result
 
 

@@ -12,6 +12,7 @@ class Outcome(StrEnum):
     MERGED = "merged"
     FUSED = "fused"
     REMOVED = "removed"
+    FREED = "freed"  # A batch size that was fixed at 1.
     LEFT = "left alone"
 
 
