@@ -5,11 +5,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from onnx import helper
 from tables import REGRESSOR, echo, numbered_rows, parse
 from tree_corpus import INDEX, Case, outputs
+from tree_models import model_of, regressor_node
 
 import ortboost
-from ortboost.batch import Scorer, _scorer
+from ortboost._tables import casting
+from ortboost.batch import Scorer, _column_trees, _exported
 
 EXPORTED = [name for name in INDEX if name.startswith(("sklearn", "xgboost", "lightgbm", "cat"))]
 PAIR = parse("""pair (float[N, 1] a, int64[N] b) => (float[N, 1] x, int64[N] y) {
@@ -175,14 +178,30 @@ def test_bad_input_names_the_cause(model, data, message):
         score(model, data)
 
 
+@pytest.mark.parametrize(
+    "name", ["lightgbm_binary", "sklearn_forest_double_input", "sklearn_isolation_forest"]
+)
+@pytest.mark.filterwarnings("ignore:ONNX Runtime .* misreads")
+def test_columns_that_only_trees_read_never_become_rows(name, monkeypatch):
+    case = Case(name)
+    expected = Scorer(case.model)(batch := as_batch(case.feeds))
+    monkeypatch.delattr(casting, "to_array")
+    assert Scorer(case.model)(batch).equals(expected)
+
+
+def test_an_input_that_trees_and_other_nodes_read_feeds_both():
+    model = model_of(regressor_node(output="tree"), helper.make_node("Add", ["tree", "x"], ["y"]))
+    assert score(model, {"a": [0, 10, None]}) == {"y": pytest.approx([1, 12, np.nan], nan_ok=True)}
+
+
 def test_copies_carry_the_model_and_open_it_once_in_a_process(tmp_path, monkeypatch):
     opened = []
 
-    def counting(model, options, *rest, **named):
-        opened.append(options.intra_op_num_threads)
-        return ortboost.InferenceSession(model, options, *rest, **named)
+    def counting(model, inputs, threads):
+        opened.append(threads)
+        return _column_trees.take_out_trees(model, inputs, threads)
 
-    monkeypatch.setattr(_scorer, "InferenceSession", counting)
+    monkeypatch.setattr(_exported, "take_out_trees", counting)
     (path := tmp_path / "model.onnx").write_bytes(REGRESSOR.model.read_bytes())
     scorer = Scorer(path, keep="id", threads=2)
     path.unlink()

@@ -6,6 +6,7 @@ Releases differ, so it is given the node's first trees, which load in a moment a
 from collections.abc import Iterable
 
 import numpy as np
+import onnxruntime
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from ortboost import _native, _passes
@@ -23,8 +24,8 @@ _NODES = 3000
 _ROWS = 1000
 
 
-def first_misread(decisions: Iterable[Decision]) -> TreeDecision | None:
-    """Return a corrected node for which ONNX Runtime answers otherwise, if there is one."""
+def misread_warning(decisions: Iterable[Decision]) -> str | None:
+    """Name a corrected node for which ONNX Runtime answers otherwise, if there is one."""
     by_form = {
         (_native.OnnxForm(decision.forest).score_form, *_form(decision.original)): decision
         for decision in decisions
@@ -32,7 +33,13 @@ def first_misread(decisions: Iterable[Decision]) -> TreeDecision | None:
         and decision.outcome == Outcome.CORRECTED
         and not decision.stock_cannot_run
     }
-    return next(filter(_is_misread, by_form.values()), None)
+    if not (misread := next(filter(_is_misread, by_form.values()), None)):
+        return None
+    return (
+        f"ONNX Runtime {onnxruntime.__version__} misreads the two-class classifier "
+        f"{misread.node!r}. ortboost gives the answers that it was trained to give, "
+        "which differ; corrections=False keeps ONNX Runtime's"
+    )
 
 
 def _form(node: NodeProto) -> list[bytes]:

@@ -31,7 +31,7 @@ from ortboost._passes.decisions import Decision, any_change
 from ortboost._passes.trees.nodes import forests_in
 from ortboost._passes.trees.replace import TreeDecision
 from ortboost._session.errors import MalformedForestError
-from ortboost._session.misreading import first_misread
+from ortboost._session.misreading import misread_warning
 
 _FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 # The passes read indices, shapes and tables of leaves, but never a network's weights.
@@ -42,8 +42,8 @@ _MOST_ELEMENTS_READ = 1 << 16
 class Rewritten:
     stored: bytes | str
     """What ONNX Runtime is to open: the model's bytes, or the path of a temporary file."""
-    misread_node: str | None
-    """A node that we correct, and for which the installed ONNX Runtime gives other answers."""
+    warning: str | None
+    """Names a node that we correct, and for which the installed ONNX Runtime answers otherwise."""
     stock_can_run: bool
     """Whether it is safe to try the original instead."""
 
@@ -89,9 +89,8 @@ def rewrite(
     stored = files.enter_context(
         _beside_its_data(model, data) if needs_file else as_ort_input(model)
     )
-    misread = first_misread(decisions)
     stock_can_run = not any(map(_stops_stock, decisions))
-    return Rewritten(stored, misread.node if misread else None, stock_can_run)
+    return Rewritten(stored, misread_warning(decisions), stock_can_run)
 
 
 def _external_initializers(model: ModelProto) -> list[TensorProto]:

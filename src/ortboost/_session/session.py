@@ -149,13 +149,7 @@ def _start_rewritten(
         if rewritten and rewritten.stock_can_run and may_fall_back and is_from_runtime(obstacle):
             return _start_as_it_is(start, source, obstacle)
         raise
-    if rewritten and rewritten.misread_node:
-        return (
-            f"ONNX Runtime {onnxruntime.__version__} misreads the two-class classifier "
-            f"{rewritten.misread_node!r}. ortboost gives the answers that it was trained to give, "
-            "which differ; corrections=False keeps ONNX Runtime's"
-        )
-    return None
+    return rewritten.warning if rewritten else None
 
 
 def _start_as_it_is(start: Callable[[Any], None], source: Any, obstacle: Exception) -> str:

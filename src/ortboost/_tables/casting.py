@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 
 _MAY_MEAN_MISSING = r"\D{1,12}"
 _CONVERSION_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
+_FAULT_IN_CELL = re.compile(
+    r"row ([\d,]+) of column (?:'(.*?)'|(\d+)) ((?:is|holds) .*)", re.DOTALL
+)
 
 
 class CellError(OrtboostError):
@@ -33,6 +37,18 @@ class CellError(OrtboostError):
     def after(self, rows: int) -> "CellError":
         """Return the same fault for a batch that has `rows` rows before it."""
         return CellError(self.args[0] + rows, *self.args[1:])
+
+
+@contextmanager
+def counting_rows() -> Iterator[None]:
+    """Make the native encoder's error about a cell a CellError, whose row a caller can move."""
+    try:
+        yield
+    except OrtboostError as error:
+        if not (found := _FAULT_IN_CELL.fullmatch(str(error))):
+            raise
+        row, name, position, fault = found.groups()
+        raise CellError(int(row.replace(",", "")) - 1, name or position, fault) from None
 
 
 def convert(
@@ -121,7 +137,8 @@ def _cast(kind: pa.DataType, field: pa.Field, column: pa.Array, missing_text: st
         wanted = "text" if to_text else "numbers"
         raise OrtboostError(f"column {field.name!r} holds {found}, but the model takes {wanted}")
     if to_text:
-        return column.cast(kind).fill_null(missing_text)
+        texts = column.cast(kind)
+        return texts.fill_null(missing_text) if texts.null_count else texts
 
     def to_numbers(cells: pa.Array) -> pa.Array:
         if is_text(found):

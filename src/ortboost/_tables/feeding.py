@@ -112,6 +112,7 @@ class Feeder:
         if stored and self._conventions and self._conventions.spaces_as_underscores:
             stored = names.with_spaces(stored)
         if stored and names.has_any(stored):
+            names.positions([*self.options.keep, *stored])  # One error names all that are missing.
             names.positions(stored, strict=True)
             return stored
         own = [model_input.name for model_input in self._required]

@@ -1,6 +1,5 @@
 """Scoring a trainer's own model, which reads Arrow's columns where they lie."""
 
-import re
 import uuid
 from typing import Any
 
@@ -10,16 +9,11 @@ from numpy.typing import NDArray
 from ortboost import _native
 from ortboost._columns import are_made_up
 from ortboost._convert.conventions import for_each_column
-from ortboost._errors import OrtboostError
 from ortboost._forest.trained import TrainedModel
 from ortboost._tables import casting
 from ortboost._tables.feeding import Feeder, Match
 from ortboost._tables.vectors import is_vector
 from ortboost.batch._latest import latest_or_new
-
-_FAULT_IN_CELL = re.compile(
-    r"row ([\d,]+) of column (?:'(.*?)'|(\d+)) ((?:is|holds) .*)", re.DOTALL
-)
 
 
 class TrainedPredictor:
@@ -38,16 +32,8 @@ class TrainedPredictor:
             self._identity, lambda: TrainedModel.of_state(self._state, self._threads)
         )
         rows = self._rows(model, match, batch)
-        try:
+        with casting.counting_rows():
             return model.named_outputs(rows)
-        except OrtboostError as error:
-            # A caller that knows of earlier batches counts their rows in.
-            if not (found := _FAULT_IN_CELL.fullmatch(str(error))):
-                raise
-            row, name, position, fault = found.groups()
-            raise casting.CellError(
-                int(row.replace(",", "")) - 1, name or position, fault
-            ) from None
 
     def _rows(self, model: TrainedModel, match: Match, batch: pa.RecordBatch) -> Any:
         """Return a table of values, or a bare matrix if the columns have no names of their own."""
