@@ -1,4 +1,5 @@
-add_library(ortboost SHARED adapter.cc entry_point.cc operator_table.cc shape_inference.cc)
+add_library(ortboost SHARED
+  adapter.cc entry_point.cc kernel_log.cc operator_table.cc shape_inference.cc)
 target_link_libraries(ortboost PRIVATE ortboost_kernels)
 # nodelete: ONNX Runtime keeps pointers into the library after it has closed its handle.
 target_link_options(ortboost PRIVATE

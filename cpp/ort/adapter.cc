@@ -2,6 +2,7 @@
 
 #include "ort/contexts.h"
 #include "ort/cuda_queue.h"
+#include "ort/kernel_log.h"
 #include "ort/shape_inference.h"
 
 namespace ortboost::ort {
@@ -11,7 +12,7 @@ struct Instance {
   const OrtApi& api;
   std::string label;
   const Operator& definition;
-  std::unique_ptr<Kernel> kernel = nullptr;  // One of these two is set.
+  std::shared_ptr<const Kernel> kernel = nullptr;  // One of these two is set.
   std::unique_ptr<CudaKernel> cuda_kernel = nullptr;
 };
 
@@ -57,6 +58,7 @@ OrtStatus* Create(const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo*
       instance.kernel = definition.create_offloaded(node);
     } else {
       instance.kernel = definition.create(node);
+      Log({instance.kernel, definition.outputs});
     }
     *out = new Instance(std::move(instance));
   });

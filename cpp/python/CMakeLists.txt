@@ -1,4 +1,4 @@
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS
@@ -9,4 +9,6 @@ target_sources(_native PRIVATE cuda.cc ort_session.cc ../ort/operator_table.cc)
 target_link_libraries(_native PRIVATE ortboost_ort_session)
 target_sources(_native PRIVATE trainers.cc)
 target_link_libraries(_native PRIVATE ortboost_trainers)
+target_sources(_native PRIVATE shortcut.cc)
+target_link_libraries(_native PRIVATE Python::NumPy)
 install(TARGETS _native LIBRARY DESTINATION ortboost)

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "python/cuda.h"
 #include "python/ort_session.h"
+#include "python/shortcut.h"
 #include "python/trees.h"
 #include "simd/targets.h"
 
@@ -28,6 +29,7 @@ NB_MODULE(_native, module) {
   module.def("available_targets", ortboost::simd::AvailableTargets);
   module.def("active_target", ortboost::simd::ActiveTarget);
   ortboost::python::BindOrtSession(module);
+  ortboost::python::BindShortcut(module);
   ortboost::python::BindModel(module);
   ortboost::python::BindParts(module);
   ortboost::python::BindOnnxTrees(module);

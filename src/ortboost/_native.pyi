@@ -1,3 +1,4 @@
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Literal
 
@@ -13,6 +14,26 @@ def run_cuda_operator(name: str, output_type: int, call: object, /) -> None: ...
 class OrtSession:
     def __init__(self, runtime_library: str, model: bytes, custom_libs: list[str]) -> None: ...
     def run(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]: ...
+
+class Kernel: ...
+
+def kernels_created_by(action: Callable[[], object], library: str) -> list[Kernel]: ...
+
+class ZipMap:
+    def __init__(self, entries: Sequence[tuple[int | str, int]], /) -> None: ...
+    def run(self, scores: NDArray[np.float32], /) -> list[dict[Any, float]]: ...
+
+class Shortcut:
+    def __init__(
+        self,
+        kernel: Kernel,
+        inputs: Sequence[tuple[str, int, Sequence[int]]],
+        arguments: Sequence[int | None],
+        outputs: Sequence[tuple[str, int, Sequence[Callable[[Any], Any]]]],
+        threads: int,
+        /,
+    ) -> None: ...
+    def run(self, output_names: Any, feeds: Any) -> list[Any] | None: ...
 
 class Outcome(Enum):
     REPLACED = 0

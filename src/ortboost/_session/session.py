@@ -22,6 +22,7 @@ from ortboost._onnx import ort_format
 from ortboost._onnx.providers import Providers, preferred_provider
 from ortboost._operators.library import config_entry, register
 from ortboost._session.errors import MalformedForestError, also_of_type, is_from_runtime
+from ortboost._session.shortcut import is_on_cpu, no_shortcut, open_with_shortcut
 
 if TYPE_CHECKING:
     from ortboost._onnx.model_files import ModelSource
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 # A node's op_type as protobuf writes it: field 4, a length, and the name.
 _TREE_OP_TYPE = re.compile(rb"\x22[\x0c\x15\x16]TreeEnsemble")
-_CPU_PROVIDERS = {"CPUExecutionProvider", "AzureExecutionProvider"}
 _DEVICE_ENTRY = "ortboost.device"
 
 
@@ -64,7 +64,10 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
         open_on_runtime = super().__init__
 
         def start(model: Any) -> None:
-            open_on_runtime(model, options, providers, provider_options, **kwargs)
+            opening = partial(
+                open_on_runtime, model, options, providers, provider_options, **kwargs
+            )
+            self._shortcut = open_with_shortcut(self, model, opening)
 
         fuse_for = preferred_provider(providers) if fuse else None
         with ExitStack() as files:
@@ -77,10 +80,18 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
 
         self._output_names = [output.name for output in self.get_outputs()]
         self._input_names = {value.name for value in self.get_inputs()}
-        self._cpu_session: Any = self._sess if set(self.get_providers()) <= _CPU_PROVIDERS else None
+        self._cpu_session: Any = self._sess if is_on_cpu(self) else None
+
+    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
+        """Open the model again, as `onnxruntime.InferenceSession.set_providers` does."""
+        opening = partial(super().set_providers, providers, provider_options)
+        self._shortcut = no_shortcut  # This lets go of the old kernel.
+        self._shortcut = open_with_shortcut(self, self._model_bytes or self._model_path, opening)
 
     def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
         """Compute the outputs, exactly as `onnxruntime.InferenceSession.run` does."""
+        if run_options is None and (outputs := self._shortcut(output_names, input_feed)):
+            return outputs
         # That method's checks cost more than a row of a forest does. They can find nothing when
         # every input is given as a NumPy array and the session is on the CPU.
         if (
