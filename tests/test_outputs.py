@@ -76,7 +76,7 @@ def test_every_option_that_names_an_output_is_listed():
         (command.callback.__name__, name)
         for command in app.registered_commands
         for name, kind in get_type_hints(command.callback).items()
-        if kind in (Path, Path | None) and name not in ("model", "data", "profile")
+        if kind in (Path, Path | None) and name not in ("model", "data", "expect", "profile")
     }
     outputs = {(command, f"--{name.replace('_', '-')}") for command, name in paths}
     assert outputs == {(line.split()[0], line.split()[-2]) for line in COMMANDS}

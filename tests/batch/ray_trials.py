@@ -5,6 +5,7 @@ It works in the current folder, and writes what it saw to seen.json.
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -43,8 +44,10 @@ def predict(*arguments, dies_on=-1, deaths=0):
     score, ray_engine._score = ray_engine._score, dying(dies_on, deaths)
     result = CliRunner().invoke(app, [*PREDICT, *arguments])
     ray_engine._score = score
+    # This Ray outlives the command, and a thread of its own may print late of a worker's death.
+    report = re.search(r"^\{$.*^\}$", result.stdout, re.MULTILINE | re.DOTALL)
     return {
-        "report": json.loads(result.stdout or "null"),
+        "report": report and json.loads(report[0]),
         "error": result.exception and str(result.exception),
         "attempts": sorted(map(int, LOG.read_text().split())),
         "folder": sorted(path.name for path in Path().iterdir()),

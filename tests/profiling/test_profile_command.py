@@ -146,4 +146,5 @@ def test_only_pictures_need_the_extra(cli, tmp_path):
     assert cli("profile", trace).returncode == 0
     message = "error: this needs {}, which is not installed: pip install 'ortboost[plot]'\n"
     assert cli("profile", trace, "--plot", "p.png").stderr == message.format("matplotlib")
+    (tmp_path / "m.onnx").write_bytes(chain(["a"]).SerializeToString())
     assert cli("draw", "m.onnx").stderr == message.format("graphviz")

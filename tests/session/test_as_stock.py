@@ -250,7 +250,7 @@ REFUSED = {
     "a folder": (lambda: ["."], OSError),
     "no bytes": (lambda: [b""], ortboost.OrtboostError),
     "a cut file": (lambda: [model().SerializeToString()[:-99]], ortboost.OrtboostError),
-    "a bytearray": (lambda: [bytearray(model().SerializeToString())], TypeError),
+    "a number": (lambda: [7], TypeError),
     "absent data": (absent_data, Exception),
     "data that is cut short": (data_that_is_cut_short, Exception),
     "an unknown operator": (with_unknown_operator, Exception),

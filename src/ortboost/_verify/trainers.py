@@ -201,6 +201,9 @@ def _load_xgboost(xgboost: Any, content: bytes, _: Conventions) -> Any:
     estimator = getattr(xgboost, "XGB" + (wrappers[0] if wrappers else "Regressor"))()
     with warnings.catch_warnings(action="ignore"):
         estimator.load_model(bytearray(content))
+    # A wrapper's file from before 2.0 records this, and later releases forget it as they load.
+    if described.get("missing") is not None:
+        estimator.missing = described["missing"]
     return estimator
 
 
