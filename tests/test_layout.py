@@ -26,6 +26,7 @@ ALLOWED = {
     "trees/kernels": KERNEL,
     "trees/kernels/cuda": [*KERNEL, "cuda", "trees/kernels/head", "trees/kernels/walk"],
     "trees/predict": [*KERNEL, "cuda", "trees/encode", "trees/kernels"],
+    "trees/explain": [*KERNEL, "trees/encode", "trees/predict"],
     "trees/ops": ["core", "simd", "cuda", "trees"],
     "ort": ["core", "simd", "cuda", *FAMILIES, "trees/ops"],
     "python": ["core", "simd", "cuda", "ort", "trees"],

@@ -6,7 +6,9 @@
 #include <string_view>
 
 #include "core/dtype.h"
+#include "core/error.h"
 #include "trees/encode/table.h"
+#include "trees/model/matrix.h"
 
 namespace ortboost::python {
 
@@ -49,6 +51,18 @@ struct Buffer {
     if (type == trees::CellType::kFloat64) return DType::kFloat64;
     if (type == trees::CellType::kInt32) return DType::kInt32;
     return type == trees::CellType::kInt64 ? DType::kInt64 : DType::kAny;
+  }
+
+  trees::Matrix AsMatrix() const {
+    const DType type = Type();
+    Require(type != DType::kAny && view.ndim == 2,
+            "the input must be an aligned matrix of float32, float64, int32 or int64");
+    return {view.buf,
+            type,
+            size_t(view.shape[0]),
+            size_t(view.shape[1]),
+            view.strides[0] / view.itemsize,
+            view.strides[1] / view.itemsize};
   }
 
   Py_buffer view{};

@@ -36,5 +36,6 @@ NB_MODULE(_native, module) {
   ortboost::python::BindTrainers(module);
   ortboost::python::BindTables(module);
   ortboost::python::BindPredictor(module);
+  ortboost::python::BindExplainer(module);
   ortboost::python::BindCuda(module);
 }

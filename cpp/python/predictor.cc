@@ -62,7 +62,8 @@ class DensePredictor {
       return RunOnTable(table, {table.rows(), widths(), scores, labels, wants_margins, offsets});
     }
     const Buffer buffer(x, PyBUF_RECORDS_RO);
-    const trees::Matrix matrix = MatrixOf(buffer);
+    const trees::Matrix matrix = buffer.AsMatrix();
+    Require(matrix.type == DType::kFloat64 || !takes_only_float64_, "the input must be float64");
     const Call call(matrix.rows, widths(), scores, labels, wants_margins, offsets);
     const nb::gil_scoped_release unlocked;
     predictor_.Run(matrix, call.outputs, pool_, call.request);
@@ -70,20 +71,6 @@ class DensePredictor {
 
  private:
   const trees::HeadWidths& widths() const { return predictor_.widths(); }
-
-  trees::Matrix MatrixOf(const Buffer& buffer) const {
-    const DType type = buffer.Type();
-    const Py_buffer& view = buffer.view;
-    Require(type != DType::kAny && view.ndim == 2,
-            "the input must be an aligned matrix of float32, float64, int32 or int64");
-    Require(type == DType::kFloat64 || !takes_only_float64_, "the input must be float64");
-    return {view.buf,
-            type,
-            size_t(view.shape[0]),
-            size_t(view.shape[1]),
-            view.strides[0] / view.itemsize,
-            view.strides[1] / view.itemsize};
-  }
 
   void RunOnTable(const ChunkedTable& table, const Call& call) const {
     const auto run_part = [&](size_t index, const Executor& executor) {

@@ -16,5 +16,7 @@ void BindTrainers(nanobind::module_& module);
 void BindTables(nanobind::module_& module);
 // Running models on matrices, tables and sparse matrices.
 void BindPredictor(nanobind::module_& module);
+// SHAP values, and the leaves that rows reach.
+void BindExplainer(nanobind::module_& module);
 
 }  // namespace ortboost::python

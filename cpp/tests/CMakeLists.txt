@@ -7,6 +7,7 @@ function(ortboost_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
+ortboost_test(explain)
 ortboost_test(model encoder_test.cc fold_test.cc head_test.cc onnx_trees_test.cc storage_test.cc)
 ortboost_test(operators)
 ortboost_test(targets)

@@ -44,9 +44,17 @@ target_sources(ortboost_kernels PRIVATE
   predict/predictor.cc
   predict/schedule.cc
   predict/sparse_predictor.cc
-  predict/staged_predictor.cc
+  predict/stages.cc
+
+  explain/explained_sums.cc
+  explain/explainer.cc
+  explain/kernels.cc
+  explain/leaves.cc
+  explain/planner.cc
+  explain/pruner.cc
 
   ops/cuda_operators.cc
+  ops/explaining_operators.cc
   ops/extended_operators.cc
   ops/forest_kernel.cc
   ops/operators.cc

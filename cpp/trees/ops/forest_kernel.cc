@@ -4,6 +4,12 @@
 
 namespace ortboost::trees {
 
+std::span<const uint8_t> StoredBytes(const NodeInfo& node, size_t input) {
+  const std::optional<TensorView> stored = node.ConstantInput(input);
+  if (!stored) Fail("the forest must be an initializer that is not a graph input");
+  return stored->Elements<uint8_t>();
+}
+
 Matrix RowsOf(const TensorView& x) {
   Require(x.shape.size() == 1 || x.shape.size() == 2,
           "the input must be a matrix, or a vector for one row, not of shape ", x.shape);

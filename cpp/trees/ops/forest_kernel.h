@@ -6,6 +6,9 @@
 
 namespace ortboost::trees {
 
+// The stored model, which is this input of a node.
+std::span<const uint8_t> StoredBytes(const NodeInfo& node, size_t input);
+
 // A node's input, which is a matrix or one row.
 Matrix RowsOf(const TensorView& x);
 

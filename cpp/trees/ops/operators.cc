@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "trees/ops/cuda_operators.h"
+#include "trees/ops/explaining_operators.h"
 #include "trees/ops/table_kernel.h"
 #include "trees/storage/codec.h"
 
@@ -9,9 +10,7 @@ namespace ortboost::trees {
 namespace {
 
 Model ReadStored(const NodeInfo& node, size_t input, bool is_classifier) {
-  const std::optional<TensorView> stored = node.ConstantInput(input);
-  if (!stored) Fail("the forest must be an initializer that is not a graph input");
-  Model model = Decode(stored->Elements<uint8_t>(), Sections::kForPrediction);
+  Model model = Decode(StoredBytes(node, input), Sections::kForPrediction);
   const HeadWidths& widths = model.widths();
   Require((widths.labels > 0) == is_classifier, "the stored forest is a ",
           is_classifier ? "regressor" : "classifier");
@@ -83,7 +82,7 @@ Operator TableOperator(bool is_classifier, DType score_type) {
 }  // namespace
 
 std::vector<Operator> Operators() {
-  std::vector<Operator> operators;
+  std::vector<Operator> operators = ExplainingOperators();
   for (const bool is_classifier : {false, true}) {
     for (const DType score_type : {DType::kFloat32, DType::kFloat64}) {
       operators.push_back(ForestOperator(is_classifier, score_type));

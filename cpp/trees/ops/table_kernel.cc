@@ -1,7 +1,5 @@
 #include "trees/ops/table_kernel.h"
 
-#include <list>
-
 #include "core/error.h"
 #include "trees/encode/encoder.h"
 
@@ -38,18 +36,13 @@ DType NumberType(const Model& model, const NodeInfo& node, bool is_bare_matrix) 
 
 }  // namespace
 
-TableKernel::TableKernel(const Model& model, const NodeInfo& node, DType score_type, Method method)
+TableInputs::TableInputs(const Model& model, const NodeInfo& node)
     : is_bare_matrix_(node.Int("bare_matrix") == 1),
       declares_columns_(!model.columns().inputs.empty()),
       column_count_(model.column_count()),
-      predictor_(model, NumberType(model, node, is_bare_matrix_), method),
-      outputs_(model, score_type) {}
+      number_type_(NumberType(model, node, is_bare_matrix_)) {}
 
-void TableKernel::Run(const RunContext& context) const {
-  struct Strings {
-    StringTensor content;
-    const char* buffer;
-  };
+TableInputs::Held TableInputs::Read(const RunContext& context) const {
   std::list<Strings> strings;
   std::vector<ColumnView> columns;
   columns.reserve(column_count_);
@@ -74,8 +67,18 @@ void TableKernel::Run(const RunContext& context) const {
     for (; column.offset < wanted; ++column.offset) columns.push_back(column);
   }
   RequireColumns(column_count_, columns.size());
-  predictor_.Run(Table{columns, size_t(rows), is_bare_matrix_}, outputs_.Allocate(rows, context),
-                 context);
+  const Table table{columns, size_t(rows), is_bare_matrix_};
+  return {table, std::move(columns), std::move(strings)};
+}
+
+TableKernel::TableKernel(const Model& model, const NodeInfo& node, DType score_type, Method method)
+    : inputs_(model, node),
+      predictor_(model, inputs_.number_type(), method),
+      outputs_(model, score_type) {}
+
+void TableKernel::Run(const RunContext& context) const {
+  const TableInputs::Held input = inputs_.Read(context);
+  predictor_.Run(input.table, outputs_.Allocate(input.table.rows, context), context);
 }
 
 }  // namespace ortboost::trees
