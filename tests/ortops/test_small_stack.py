@@ -108,6 +108,13 @@ def tables():
         yield model, batches
 
 
+def explanations():
+    corpus = Path(__file__).parents[1] / "trainers/corpus"
+    for file in ("xgboost_binary/model.json", "catboost_binary/model.cbm"):
+        model = ortboost.convert(corpus / file, outputs=("shap_values", "leaves"))
+        yield model, [{"X": np.zeros((rows, 5), np.float32)} for rows in (1, 300)]
+
+
 @pytest.fixture(scope="module")
 def pickled_cases(tmp_path_factory):
     found, covered = [], set()
@@ -116,6 +123,7 @@ def pickled_cases(tmp_path_factory):
         *widest_expressions(),
         *forests(),
         *tables(),
+        *explanations(),
     ):
         ours = {node.op_type for node in model.graph.node if node.domain not in ("", "ai.onnx.ml")}
         found.append((" ".join(ours), model.SerializeToString(), batches))

@@ -30,6 +30,7 @@ from ortboost._cli.shared import (
     open_model,
     parse_shapes,
     read_data_and_expectation,
+    split_names,
     stderr,
     table_options,
 )
@@ -87,6 +88,14 @@ def optimize(
         _Target, typer.Option(help="Fuse only into operators with a kernel for this device.")
     ] = _Target.CPU,
     shape: ShapeOption = None,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME,...",
+            help="Add shap_values or leaves to a trainer's model. Every run then computes them.",
+            show_default=False,
+        ),
+    ] = None,
     inputs: InputsOption = None,
     dtype: DtypeOption = None,
     missing: MissingOption = None,
@@ -125,6 +134,7 @@ def optimize(
             target=target,
             shape=sizes,
             expect=expected,
+            outputs=split_names(outputs),
         )
     if report.status == Status.ANSWERS_DIFFER:
         ending = "Nothing was written."
@@ -135,7 +145,7 @@ def optimize(
         ending = _HOW_TO_OPEN.format(
             path=output, literal=json.dumps(str(output), ensure_ascii=False)
         )
-        if report.status == Status.NOTHING_TO_GAIN:
+        if report.status == Status.NOTHING_TO_GAIN and not outputs:
             ending = f"Wrote {output}, which is the same model."
         if table.columns:
             ending = f"Stored the names of the columns: {listed(table.columns)}.\n{ending}"

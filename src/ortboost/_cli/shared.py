@@ -162,7 +162,11 @@ def table_options(
 ) -> TableOptions:
     """Gather the options for tables."""
     return TableOptions(
-        _names(keep), _names(columns) or None, _names(na_values), header, decimal_comma
+        split_names(keep),
+        split_names(columns) or None,
+        split_names(na_values),
+        header,
+        decimal_comma,
     )
 
 
@@ -172,7 +176,7 @@ def convert_options(
     """Gather the options for a trainer's own file."""
     from ortboost._convert.sources import ConvertOptions
 
-    names = _names(categories) or None
+    names = split_names(categories) or None
     return ConvertOptions(inputs and inputs.value, dtype and dtype.value, missing, names)
 
 
@@ -183,7 +187,7 @@ def open_model(path: Path, options: "ConvertOptions") -> "ModelSource":
     return identify(path, options)
 
 
-def _names(options: list[str] | None) -> tuple[str, ...]:
+def split_names(options: list[str] | None) -> tuple[str, ...]:
     """Names are listed as in a CSV line, with the same quoting."""
     lines = (line for option in options or () for line in option.splitlines(keepends=True))
     return tuple(name for row in csv.reader(lines, skipinitialspace=True) for name in row)

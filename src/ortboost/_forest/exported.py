@@ -11,6 +11,7 @@ from onnx import ModelProto, TensorProto
 from ortboost import _native, _passes
 from ortboost._columns import codes_warning
 from ortboost._convert.conventions import Conventions, columns_to_feed, for_each_column
+from ortboost._convert.explanations import LEAVES, SHAP_VALUES, export_error
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
 from ortboost._forest.graph_plan import GraphPlan, Output
@@ -91,6 +92,12 @@ class ExportedModel:
 
     def score_samples(self, x: Any) -> Any:
         raise OrtboostError(f"an ONNX export has no `score_samples`. {_USE_THE_TRAINERS}")
+
+    def shap_values(self, x: Any) -> Any:
+        raise export_error(SHAP_VALUES)
+
+    def apply(self, x: Any) -> Any:
+        raise export_error(LEAVES)
 
     def _run(self, output: Output, x: Any, base_margin: ArrayLike | None) -> Any:
         if base_margin is not None:

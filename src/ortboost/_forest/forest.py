@@ -86,6 +86,23 @@ class Forest:
         """Return an isolation forest's scores, which are lower for more unusual rows."""
         return self._model.score_samples(x)
 
+    def shap_values(self, x: Any) -> Any:
+        """Return exact SHAP values, as `[rows, outputs, features + 1]`.
+
+        They are the trainer's own path-dependent ones. The last of each is the expected value, and
+        together they sum to `predict_margin`, or to an isolation forest's mean depth. The features
+        are the model's input columns, so a pipeline's one-hot column gets one value. The first call
+        prepares the trees for this. An ONNX export has no SHAP values.
+        """
+        return self._model.shap_values(x)
+
+    def apply(self, x: Any) -> Any:
+        """Return the leaf that each tree sends each row to, as `[rows, trees]` of int64.
+
+        The trees are in the trainer's order, and the leaves have the trainer's numbers.
+        """
+        return self._model.apply(x)
+
     @property
     def classes_(self) -> Array | list[Array]:
         if (classes := self._model.classes) is None:

@@ -1,7 +1,7 @@
 """A model on ortboost's kernels, with no ONNX Runtime in between."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ class NativeModel:
     The unpacked model takes several times the memory of its stored form, so it is not kept.
 
     Args:
-        decode: Gives the model again, the first time that a sparse matrix or a GPU needs it.
+        decode: Gives the model again, the first time that a sparse matrix, a GPU or an explanation
+            needs it.
         dtype: The type in which the trees see their input.
     """
 
@@ -72,6 +73,17 @@ class NativeModel:
         scores, labels = self._compute(x, None, self._score_shape, self._label_shape)
         return [labels, scores]
 
+    def shap_values(self, x: Array | _native.Table | GpuArray) -> Any:
+        if isinstance(x, GpuArray):
+            return beside(x, self.shap_values(x.to_host(x.array).astype(self.dtype, copy=False)))
+        values = np.empty((len(x), *self._explainer.row_shape), self._score_dtype)
+        self._explainer.run(x, values)
+        return values
+
+    def leaves(self, x: Rows) -> Any:
+        rows = x.to_host(x.array).astype(self.dtype, copy=False) if isinstance(x, GpuArray) else x
+        return beside(x, self._leaf_model.scores(rows).astype(np.int64))
+
     def _compute(
         self,
         x: Rows,
@@ -104,6 +116,15 @@ class NativeModel:
     @cached_property
     def _sparse(self) -> _native.SparsePredictor:
         return _native.SparsePredictor(self._decode(), self._input_type, self._threads)
+
+    @cached_property
+    def _explainer(self) -> _native.Explainer:
+        return _native.Explainer(self._decode(), self._input_type, self._threads)
+
+    @cached_property
+    def _leaf_model(self) -> "NativeModel":
+        decode = partial(_decode_leaf_model, self._decode)
+        return NativeModel(decode(), decode, self.dtype, np.dtype(np.float64), self._threads)
 
     def _on_gpu(self, x: GpuArray) -> tuple[Any, Any]:
         matrix, rows = x.cast(x.array, self.dtype), len(x.array)
@@ -139,6 +160,10 @@ def as_rows(x: Any, width: int) -> Any:
     if matrix.ndim != 2 or (width and matrix.shape[1] != width):
         raise OrtboostError(f"the model takes [rows, {width or 'columns'}], not {list(x.shape)}")
     return matrix
+
+
+def _decode_leaf_model(decode: Callable[[], _native.Model]) -> _native.Model:
+    return _native.leaf_model(decode())
 
 
 def _row_shape(columns: int) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,13 @@ from numpy.typing import ArrayLike
 from ortboost import _native
 from ortboost._columns import listed, no_categories_error
 from ortboost._convert.boosters import SavedBooster
-from ortboost._convert.conventions import Conventions, class_arrays, columns_to_feed, label_table
+from ortboost._convert.conventions import (
+    Conventions,
+    class_arrays,
+    columns_to_feed,
+    for_each_column,
+    label_table,
+)
 from ortboost._convert.sources import ConvertOptions, TrainedSource
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
@@ -136,6 +142,33 @@ class TrainedModel:
             raise OrtboostError("only an isolation forest has `score_samples`")
         native, rows = self._prepare(x)
         return native.scores(rows)
+
+    def shap_values(self, x: Any) -> Any:
+        native, rows = self._prepare(x)
+        if isinstance(rows, _native.SparseMatrix):
+            # The values are dense, so a dense input takes no more memory than they do.
+            entries = as_csr(x).tocoo()
+            rows = np.full(entries.shape, self._conventions.sparse_absent, native.dtype)
+            rows[entries.row, entries.col] = entries.data
+        return native.shap_values(rows)
+
+    def apply(self, x: Any) -> Any:
+        native, rows = self._prepare(x)
+        return native.leaves(rows)
+
+    @cached_property
+    def explained_outputs(self) -> int:
+        """How many outputs `shap_values` has. It raises the reason if there are none."""
+        return int(_native.count_explained_outputs(_decode(next(iter(self._stored.values())))))
+
+    def name_columns(self, features: Sequence[str]) -> dict[int, str]:
+        """Name each column that is not ignored: as the data's features are, if each feeds one."""
+        columns = sorted(set(self.fed))
+        if len(features) in (self.width, len(columns)):
+            names = for_each_column(self.fed, features)
+        else:
+            names = self.names or [""] * self.width
+        return {column: names[column] or f"x{column}" for column in columns}
 
     @property
     def classes(self) -> Array | list[Array] | None:

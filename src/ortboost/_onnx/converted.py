@@ -9,8 +9,15 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 
 from ortboost import _native
 from ortboost._convert.conventions import Conventions, columns_to_feed, label_table
+from ortboost._convert.explanations import (
+    EXPLAINING_OUTPUTS,
+    SHAP_VALUES,
+    export_error,
+    parse_outputs,
+)
 from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
+from ortboost._onnx import graphs
 from ortboost._onnx.column_names import stored_columns
 from ortboost._operators.library import DOMAIN
 
@@ -19,7 +26,7 @@ _OPSET, _IR_VERSION = 18, 8
 # The names of all nodes, and of all values that users do not see, start with this.
 _OWN = "ortboost."
 _STORED = f"{_OWN}forest"
-_OUTPUTS = ("prediction", "label", "probabilities", "scores")
+_OUTPUTS = ("prediction", "label", "probabilities", "scores", *EXPLAINING_OUTPUTS)
 _ROWS = "rows"
 
 
@@ -30,6 +37,7 @@ def convert(
     dtype: DTypeLike | None = None,
     missing: float | None = None,
     categories: Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
 ) -> ModelProto:
     """Return a trained model as ONNX that gives the trainer's answers, on ortboost's operators.
 
@@ -45,14 +53,20 @@ def convert(
             LightGBM, HistGradientBoosting and pipelines, and otherwise float32.
         missing: The value that XGBoost was told to read as missing. Its files do not record it.
         categories: The names of a LightGBM model's category columns, where its file does not tell.
+        outputs: Further outputs: "shap_values" and "leaves", which are what `Forest.shap_values`
+            and `Forest.apply` return. ONNX Runtime computes them on every run, whichever outputs
+            the run asks for. So convert a second file without them for plain predictions.
     """
+    added = parse_outputs(outputs)
     source = identify(model, ConvertOptions(inputs, dtype, missing, categories))
     if not isinstance(source, TrainedSource):
         raise OrtboostError(
             "`convert` takes a model of XGBoost, LightGBM, CatBoost or scikit-learn, and this is "
             "none. For an ONNX model, use `rewrite` or `optimize`"
         )
-    return to_onnx(source)
+    converted = to_onnx(source)
+    add_outputs(converted, added)
+    return converted
 
 
 def to_onnx(source: TrainedSource) -> ModelProto:
@@ -90,6 +104,35 @@ def converted_model(proto: ModelProto) -> _native.Model | None:
     if set(first.input) != {_STORED, *inputs}:
         return None
     return _native.Model.decode(numpy_helper.to_array(stored))
+
+
+def add_outputs(proto: ModelProto, outputs: Sequence[str]) -> None:
+    """Give a graph that `convert` wrote those of these explaining outputs that it lacks."""
+    graph = proto.graph
+    for name in [name for name in outputs if name not in explaining_outputs(proto)]:
+        if (model := converted_model(proto)) is None:
+            raise export_error(name)
+        if name == SHAP_VALUES:
+            dtype = Conventions.of(model).score_dtype
+            op_type = "TableShapValuesDouble" if dtype == np.float64 else "TableShapValues"
+            shape = [_native.count_explained_outputs(model), model.column_count + 1]
+        else:
+            op_type, dtype = "TableLeaves", np.dtype(np.int64)
+            shape = [_native.leaf_model(model).score_columns]
+        trees = graph.node[0]
+        inputs = [_STORED, *(value for value in trees.input if value != _STORED)]
+        node = helper.make_node(op_type, inputs, [name], _OWN + name, domain=DOMAIN)
+        if trees.op_type.startswith("Forest") or graphs.attribute(trees, "bare_matrix"):
+            node.attribute.append(helper.make_attribute("bare_matrix", 1))
+        graph.node.append(node)
+        graph.output.append(_declare(name, dtype, shape))
+
+
+def explaining_outputs(proto: ModelProto) -> list[str]:
+    """Return the outputs that `add_outputs` gave a graph."""
+    nodes = {node.name for node in proto.graph.node}
+    names = [output.name for output in proto.graph.output]
+    return [name for name in names if name in EXPLAINING_OUTPUTS and _OWN + name in nodes]
 
 
 def _parse_dtype(dtype: Any) -> np.dtype[Any] | None:

@@ -43,22 +43,69 @@ def _forest(kind: str, suffix: str, score_type: int) -> OperatorSpec:
     )
 
 
+_COLUMNS = Parameter(
+    "columns",
+    "any",
+    "numbers, booleans or strings; each of shape (rows,) or (rows, columns)",
+    "variadic",
+)
+_BARE_MATRIX = Attribute(
+    "bare_matrix",
+    AttributeProto.INT,
+    "1 if the one input is a bare matrix, which may hold the codes of categories",
+)
+
+
 def _table(kind: str, suffix: str, score_type: int) -> OperatorSpec:
-    columns = "numbers, booleans or strings; each of shape (rows,) or (rows, columns)"
-    bare_matrix = "1 if the one input is a bare matrix, which may hold the codes of categories"
     return OperatorSpec(
         f"Table{kind}{suffix}",
         f"A tree {kind.lower()} that reads the columns of its inputs where they lie, and looks "
         "categories up itself. It also runs the models that have no GPU kernel.",
-        (_STORED, Parameter("columns", "any", columns, "variadic")),
+        (_STORED, _COLUMNS),
         _outputs(kind, score_type),
         decomposition=None,
-        attributes=(*_STORED_ATTRIBUTES, Attribute("bare_matrix", AttributeProto.INT, bare_matrix)),
+        attributes=(*_STORED_ATTRIBUTES, _BARE_MATRIX),
         types=(),
         domains=(DOMAIN,),
         has_cuda_kernel=False,
         tolerance=None,
     )
+
+
+def _explaining(name: str, description: str, output: Parameter) -> OperatorSpec:
+    return OperatorSpec(
+        name,
+        description,
+        (_STORED, _COLUMNS),
+        (output,),
+        decomposition=None,
+        attributes=(_BARE_MATRIX,),
+        types=(),
+        domains=(DOMAIN,),
+        has_cuda_kernel=False,
+        tolerance=None,
+    )
+
+
+def _shap_values(suffix: str, value_type: int) -> OperatorSpec:
+    return _explaining(
+        f"TableShapValues{suffix}",
+        "The exact SHAP values of a stored forest that has covers, as `Forest.shap_values` gives "
+        "them. The last of each row's output is its expected value.",
+        Parameter("shap_values", value_type, "shape (rows, outputs, columns + 1)"),
+    )
+
+
+_LEAVES = _explaining(
+    "TableLeaves",
+    "The trainer's number for the leaf that each tree sends a row to, as `Forest.apply` gives it.",
+    Parameter("leaves", TensorProto.INT64, "shape (rows, trees)"),
+)
+EXPLAINING_SPECS = (
+    _shap_values("", TensorProto.FLOAT),
+    _shap_values("Double", TensorProto.DOUBLE),
+    _LEAVES,
+)
 
 
 def _extended(kind: str, suffix: str) -> OperatorSpec:
@@ -100,5 +147,6 @@ SPECS = (
         for suffix, score_type in (("", TensorProto.FLOAT), ("Double", TensorProto.DOUBLE))
         for kind in _KINDS
     ),
+    *EXPLAINING_SPECS,
     *(_extended(kind, suffix) for suffix in ("", "Sparse") for kind in _KINDS),
 )

@@ -8,13 +8,14 @@ from ortboost import _native
 from ortboost._convert.conventions import Conventions
 from ortboost._convert.sources import TrainedSource
 from ortboost._inputs.samples import Samples
-from ortboost._onnx.converted import converted_model
+from ortboost._onnx.converted import converted_model, explaining_outputs
 from ortboost._onnx.model_files import stored_size
 from ortboost._onnx.runtime import Feeds, Runner, warm_up
 from ortboost._optimize.checking import BATCH_ROWS, SINGLE_ROWS, batch_sizes
 from ortboost._optimize.report import Check, Measurement, Report, Status, name_of_batch
 from ortboost._passes.decisions import Decision, Outcome
 from ortboost._passes.trees.nodes import describe_size, on_plain_walk
+from ortboost._units import format_quantity
 from ortboost._verify.comparison import Difference, compare
 from ortboost._verify.measure import fresh_batches, time_runners
 from ortboost._verify.trainers import TITLES, Trainer, TrainerError, in_form_of
@@ -69,6 +70,17 @@ def check_and_time(
         Measurement("file size", "B", file_size, stored_size(converted)),
     ]
     return replace(report, measurements=[*runs, *costs])
+
+
+def describe_added_cost(explaining: ModelProto, samples: Samples) -> str:
+    """Tell what a converted model's explaining outputs cost, and how to avoid that."""
+    names = " and ".join(map(repr, explaining_outputs(explaining)))
+    (timing,) = time_runners([Runner(explaining, "the converted model")], samples, 1, seconds=0.1)
+    return (
+        f"The model also gives {names}, with which 1 row takes "
+        f"{format_quantity(timing.seconds, 's')}. ONNX Runtime runs every node, whichever outputs "
+        "a run asks for. So for plain predictions, write a second file without --outputs."
+    )
 
 
 def _decision(source: TrainedSource, model: _native.Model) -> Decision:

@@ -8,12 +8,14 @@ from numpy.typing import DTypeLike
 from onnx import ModelProto
 
 from ortboost import _passes
+from ortboost._convert.explanations import parse_outputs
 from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._inputs.random_rows import draw_samples
 from ortboost._inputs.samples import Samples
 from ortboost._inputs.sizes import Sizes
 from ortboost._inputs.user_data import UserData, read_samples
+from ortboost._onnx.converted import add_outputs
 from ortboost._onnx.model_files import ModelSource, load_model, stored_size
 from ortboost._onnx.providers import provider_of
 from ortboost._onnx.runtime import Runner, warm_up
@@ -24,7 +26,7 @@ from ortboost._optimize.checking import (
     check_answers,
     check_expectation,
 )
-from ortboost._optimize.converting import check_and_time
+from ortboost._optimize.converting import check_and_time, describe_added_cost
 from ortboost._optimize.free_batch import inputs_of_one_row, inputs_to_free, with_free_batch
 from ortboost._optimize.report import Check, Measurement, Report, Status, name_of_batch
 from ortboost._optimize.trials import Verdict, find_fusions, try_families
@@ -50,6 +52,7 @@ def optimize(
     dtype: DTypeLike | None = None,
     missing: float | None = None,
     categories: Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
 ) -> Report:
     """Rewrite or convert a model, check its answers, and measure the gain.
 
@@ -74,6 +77,8 @@ def optimize(
         dtype: As for `convert`.
         missing: As for `convert`.
         categories: As for `convert`.
+        outputs: As for `convert`. A model that `convert` wrote can get them too. The check and the
+            table are of the predictions alone, and a note gives the time with these outputs.
 
     Returns:
         The report, which prints as a table and has `to_json()`. Its `status` is "optimized",
@@ -87,6 +92,8 @@ def optimize(
     provider = provider_of(target)
     source = identify(model, ConvertOptions(None, dtype, missing, categories))
     original = load_model(source)
+    # This comes first, so that a model without such outputs is refused before any long work.
+    explaining = _with_outputs(original, parse_outputs(outputs))
 
     if isinstance(source, TrainedSource):
         given = None if inputs is None else read_samples(original, inputs)
@@ -95,13 +102,26 @@ def optimize(
     else:
         options = _passes.Options(corrections, drop_zipmap)
         report = _optimize_onnx(original, inputs, options, provider, fuse, free_batch, shape)
-    if inputs is None or expect is None or report.status == Status.ANSWERS_DIFFER:
+    if inputs is not None and expect is not None and report.status != Status.ANSWERS_DIFFER:
+        difference = check_expectation(report.model, read_samples(original, inputs), expect)
+        report = replace(report, against_expected=difference)
+        if difference.rows:
+            return replace(report, model=original, status=Status.ANSWERS_DIFFER, measurements=[])
+    if explaining is None or report.status == Status.ANSWERS_DIFFER:
         return report
-    difference = check_expectation(report.model, read_samples(original, inputs), expect)
-    report = replace(report, against_expected=difference)
-    if difference.rows:
-        return replace(report, model=original, status=Status.ANSWERS_DIFFER, measurements=[])
-    return report
+    samples = (
+        draw_samples(original, BATCH_ROWS) if inputs is None else read_samples(original, inputs)
+    )
+    note = describe_added_cost(explaining, samples)
+    return replace(report, model=explaining, advice=[*report.advice, note])
+
+
+def _with_outputs(original: ModelProto, outputs: Sequence[str]) -> ModelProto | None:
+    if not outputs:
+        return None
+    copy = load_model(original)
+    add_outputs(copy, outputs)
+    return copy
 
 
 def _optimize_onnx(

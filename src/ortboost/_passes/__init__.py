@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
+from ortboost._errors import OrtboostError
 from ortboost._onnx import graphs
+from ortboost._onnx.converted import explaining_outputs
 from ortboost._passes.decisions import Decision
 from ortboost._passes.trees.leaf_finders import drop_unread_scores
 from ortboost._passes.trees.merge import merge_trees
@@ -42,6 +44,11 @@ def revert(model: ModelProto) -> None:
     from ortboost._operators.catalog import SPECS
     from ortboost._passes.unfuse import restore_fused
 
+    if added := explaining_outputs(model):
+        raise OrtboostError(
+            f"standard ONNX cannot compute the output {added[0]!r}: restore a model that was "
+            "converted without it"
+        )
     restore_trees(model)
     restore_fused(model)
     unused = {domain for spec in SPECS for domain in spec.domains}

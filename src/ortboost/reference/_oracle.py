@@ -17,22 +17,27 @@ def run_on_oracle(
     **attributes: Any,
 ) -> tuple[Array, ...]:
     """Run one node of the family "Forest" or "Table"."""
-    # The rest of the evaluator needs neither of these.
+    # The rest of the evaluator needs no compiled code.
     from ortboost import _native
-    from ortboost._onnx.runtime import Runner
 
     is_classifier = _native.Model.decode(stored).label_columns > 0
     kind = "Classifier" if is_classifier else "Regressor"
     suffix = "Double" if score_type is np.float64 else ""
+    outputs = ["labels", "scores"] if is_classifier else ["scores"]
+    bare_matrix = attributes.get("bare_matrix")
+    op_type = f"{family}{kind}{suffix}"
+    return run_node(op_type, outputs, stored, *inputs, oracle=1, bare_matrix=bare_matrix)
+
+
+def run_node(
+    op_type: str, outputs: list[str], stored: Array, *inputs: Array, **attributes: Any
+) -> tuple[Array, ...]:
+    """Run one node that takes a stored forest, on ONNX Runtime."""
+    from ortboost._onnx.runtime import Runner
+
     feeds = {f"x{i}": x.astype(object) if x.dtype.kind == "U" else x for i, x in enumerate(inputs)}
-    node = helper.make_node(
-        f"{family}{kind}{suffix}",
-        ["stored", *feeds] if family == "Table" else [*feeds, "stored"],
-        ["labels", "scores"] if is_classifier else ["scores"],
-        domain=DOMAIN,
-        oracle=1,
-        bare_matrix=attributes.get("bare_matrix"),
-    )
+    names = ["stored", *feeds] if op_type.startswith("Table") else [*feeds, "stored"]
+    node = helper.make_node(op_type, names, outputs, domain=DOMAIN, **attributes)
     graph = helper.make_graph(
         [node],
         "forest",

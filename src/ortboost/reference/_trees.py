@@ -10,7 +10,7 @@ import numpy as np
 
 from ortboost._errors import OrtboostError
 from ortboost.reference._forest import Aggregate, Array, Forest, Head, Mode, Transform
-from ortboost.reference._oracle import run_on_oracle
+from ortboost.reference._oracle import run_node, run_on_oracle
 from ortboost.reference._placement import unpack
 
 _MARKER = b"ORTBTREE"
@@ -182,6 +182,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "TableClassifier": partial(run_on_oracle, "Table", np.float32),
     "TableRegressorDouble": partial(run_on_oracle, "Table", np.float64),
     "TableClassifierDouble": partial(run_on_oracle, "Table", np.float64),
+    # These have no second implementation, so they run on their own kernels.
+    "TableShapValues": partial(run_node, "TableShapValues", ["values"]),
+    "TableShapValuesDouble": partial(run_node, "TableShapValuesDouble", ["values"]),
+    "TableLeaves": partial(run_node, "TableLeaves", ["leaves"]),
     "TreeEnsembleRegressor": partial(_run_listed, False, False),
     "TreeEnsembleClassifier": partial(_run_listed, True, False),
     "TreeEnsembleRegressorSparse": partial(_run_listed, False, True),
