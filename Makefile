@@ -25,6 +25,10 @@ benchmark: EXTRAS := [plot]
 benchmark: install .venv/group-benchmark
 	.venv/bin/python -m benchmarks.peers $(ARGS)
 
+.PHONY: benchmark-shap
+benchmark-shap: install .venv/group-benchmark
+	.venv/bin/python -m benchmarks.peers.explaining $(ARGS)
+
 test: test-cpp test-python
 
 test-cpp: build/sanitized/build.ninja

@@ -90,7 +90,7 @@ def run_contest(
             for contestant in contestants[:: -1 if turn % 2 else 1]:
                 for size, seconds in contestant.call("take_turn").items():
                     contestant.outcome.seconds.setdefault(str(size), []).append(seconds)
-    return Contest(workload, threads, _machine(), outcomes)
+    return Contest(workload, threads, describe_machine(), outcomes)
 
 
 def _outcome_of_preparing(work: WorkFolder, engine: Engine, workload: str) -> Outcome:
@@ -105,7 +105,7 @@ def _outcome_of_preparing(work: WorkFolder, engine: Engine, workload: str) -> Ou
     return outcome
 
 
-def _machine() -> str:
+def describe_machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     cpu = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
     name = platform.machine()

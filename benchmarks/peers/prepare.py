@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 import tempfile
-import venv
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -91,9 +90,12 @@ def _save_for_peers(model: Model) -> None:
 
 def _install(work: WorkFolder, engine: Engine) -> None:
     print(f"installing {engine.title}", file=sys.stderr, flush=True)
-    venv.create(work.environment(engine), clear=True, symlinks=True)
+    make = [engine.interpreter, "-m", "venv", "--clear", "--without-pip", work.environment(engine)]
+    subprocess.run(make, check=True)
+    # An engine that is a later release of one of those packages is not held back.
+    shared = [p for p in _SHARED_PACKAGES if p != engine.package]
     constraints = work.environment(engine) / "constraints.txt"
-    constraints.write_text("".join(f"{p}=={metadata.version(p)}\n" for p in _SHARED_PACKAGES))
+    constraints.write_text("".join(f"{p}=={metadata.version(p)}\n" for p in shared))
     pip = [sys.executable, "-m", "pip", "--python", work.python(engine), "install"]
     done = subprocess.run(
         [*pip, "--constraint", constraints, *engine.requirements], capture_output=True, text=True

@@ -22,9 +22,15 @@ class OutOfTimeError(EngineError):
 
 
 class EngineProcess:
-    """Runs the methods of `worker.Worker` under a memory cap and a limit on processor time."""
+    """Runs the methods of a module's `Worker` under a memory cap and a limit on processor time."""
 
-    def __init__(self, python: Path, threads: int, cpu_limit: int = 240) -> None:
+    def __init__(
+        self,
+        python: Path,
+        threads: int,
+        cpu_limit: int = 240,
+        worker: str = "benchmarks.peers.worker",
+    ) -> None:
         self._cpu_limit = cpu_limit
         self._connection, far_end = Pipe()
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
@@ -32,7 +38,7 @@ class EngineProcess:
         limits = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
         arguments = [far_end.fileno(), threads, MEMORY_CAP_GIB << 30]
         self._process = psutil.Popen(
-            [python, "-m", "benchmarks.peers.worker", *map(str, arguments)],
+            [python, "-m", worker, *map(str, arguments)],
             cwd=Path(__file__).parents[2],
             env=os.environ | limits | {"TMPDIR": self._scratch.name},
             pass_fds=[far_end.fileno()],
@@ -77,11 +83,14 @@ class EngineProcess:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def stop(self) -> None:
         for process in self._family():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self._process.wait()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
         self._connection.close()
         self._log.close()
         self._scratch.cleanup()

@@ -39,6 +39,7 @@ class Engine:
     products: tuple[str, ...] = ()  # What it builds ahead of time, for each workload.
     except_from: tuple[str, ...] = ()  # Trainers whose models it runs but cannot compile.
     interprets: bool = False  # Whether it also runs with none of its products.
+    interpreter: str = sys.executable  # What its own environment is made from.
 
     @property
     def adapter(self) -> str:

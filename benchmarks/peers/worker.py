@@ -130,9 +130,9 @@ class Worker:
         return {size: entry.take_turn() for size, (entry,) in self._entries.items()}
 
 
-def serve(descriptor: int, threads: int, memory_cap: int) -> None:
+def serve(descriptor: int, threads: int, memory_cap: int, make_worker: type = Worker) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (memory_cap, memory_cap))
-    connection, worker = Connection(descriptor), Worker(threads)
+    connection, worker = Connection(descriptor), make_worker(threads)
     while True:
         method, arguments = connection.recv()
         try:
