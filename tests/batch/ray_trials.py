@@ -66,6 +66,9 @@ def trials():
     shutil.copy("good.parquet", "bad/2")
     yield "mended", predict("bad", "-o", "mended", "--resume")
 
+    explain = ["explained.json", "explained.parquet", "-oreasons", "--explain=2", "--engine=ray"]
+    yield "explained", CliRunner().invoke(app, ["predict", *explain]).exit_code
+
     address = ray.get_runtime_context().gcs_address
     command = [sys.executable, "-m", "ortboost", *PREDICT, "rows", "-ojoined", "--address", address]
     yield "joined", json.loads(subprocess.check_output(command))

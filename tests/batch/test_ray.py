@@ -13,6 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from tables import REGRESSOR, assert_scored, numbered_rows, recipe
+from trainer_corpus import Case
+
+from ortboost.batch import Scorer
+
+EXPLAINED = Case("xgboost_binary")
 
 # Its own process ids too, so that no part of Ray outlives the trials.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
@@ -66,8 +71,13 @@ def test_jobs_on_one_ray(tmp_path):
     for name, rows in (files | {"bad/1": table[:600], "bad/2": with_bad_cell}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         pq.write_table(rows, tmp_path / name, row_group_size=300)
+    shutil.copy(EXPLAINED.files[0], tmp_path / "explained.json")
+    EXPLAINED.rows.to_parquet(tmp_path / "explained.parquet", row_group_size=100)
     seen = run_trials(tmp_path)
 
+    assert seen["explained"] == 0
+    expected = Scorer(EXPLAINED.files[0], explain=2)(EXPLAINED.rows)
+    assert pq.read_table(tmp_path / "reasons").equals(expected)
     check_deaths(seen, tmp_path)
     check_a_mended_file(seen, tmp_path)
     check_isolation(seen, tmp_path)

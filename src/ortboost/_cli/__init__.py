@@ -10,13 +10,14 @@ import warnings
 
 import typer
 
-from ortboost._cli import bench, draw, info, optimize, predict, profile
+from ortboost._cli import bench, draw, explain, info, optimize, predict, profile
 from ortboost._errors import OrtboostError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(optimize.optimize)
 app.command()(optimize.restore)
 app.command()(predict.predict)
+app.command()(explain.explain)
 app.command()(info.info)
 app.command()(bench.bench)
 app.command()(profile.profile)

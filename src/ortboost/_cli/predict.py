@@ -45,6 +45,12 @@ def predict(
         Path,
         typer.Option("--output", "-o", help="A .parquet or .csv file. With Ray, a new folder."),
     ],
+    explain: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Add each row's N strongest features and their SHAP values."
+        ),
+    ] = None,
     keep: KeepOption = None,
     columns: ColumnsOption = None,
     na_values: NaValuesOption = None,
@@ -86,7 +92,9 @@ def predict(
     table = table_options(keep, columns, na_values, header, decimal_comma)
     ray = predicting.RayOptions(address, workers, resume) if engine == Engine.RAY else None
     convert = convert_options(inputs, dtype, missing, categories)
-    request = predicting.Request(model, data, output, table, corrections, threads, ray, convert)
+    request = predicting.Request(
+        model, data, output, table, corrections, threads, ray, convert, explain or 0
+    )
     with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
         task = progress.add_task("Checking the files", total=None)
 

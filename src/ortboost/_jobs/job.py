@@ -38,6 +38,7 @@ class Job:
         options: TableOptions,
         threads: int,
         corrections: bool,
+        explain: int = 0,
     ) -> "Job":
         """Try the model on one row, which gives the columns of the results."""
         keep = list(dict.fromkeys(options.keep))
@@ -48,6 +49,7 @@ class Job:
             na_values=options.na_values,
             threads=threads,
             corrections=corrections,
+            explain=explain,
         )
         first = next((s for s in dataset.sources if s.file.rows), dataset.sources[0])
         _, sample = next(dataset.selection.batches(first), (0, None))

@@ -37,6 +37,8 @@ class Request:
     ray: RayOptions | None = None
     """None runs the job in this process."""
     convert: ConvertOptions | None = None
+    explain: int = 0
+    """How many of each row's strongest features to add."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +64,17 @@ def predict(request: Request, start_progress: Callable[[Dataset], Advance]) -> O
     dataset = open_dataset(model, request.data, request.table)
     # A folder may hold links to files elsewhere.
     _require_apart(request.output, [source.file.path for source in dataset.sources])
-    cores = request.threads or _available_cores()
+    cores = request.threads or available_cores()
 
     if not request.ray:
-        job = Job.plan(model, dataset, request.table, 1, request.corrections)
+        job = Job.plan(model, dataset, request.table, 1, request.corrections, request.explain)
         advance, start = start_progress(dataset), time.perf_counter()
         local_engine.run(job, dataset.sources, request.output, cores, advance)
         return Outcome(dataset, job.schema.names, time.perf_counter() - start)
 
     with ray_engine.connected(request.ray.address, max(cores, request.ray.workers or 1)):
         workers, threads = ray_engine.share_cores(request.threads, request.ray.workers)
-        job = Job.plan(model, dataset, request.table, threads, request.corrections)
+        job = Job.plan(model, dataset, request.table, threads, request.corrections, request.explain)
         advance, start = start_progress(dataset), time.perf_counter()
         resumed_rows = ray_engine.run(
             job,
@@ -95,7 +97,7 @@ def _require_apart(output: Path, inputs: Sequence[Path]) -> None:
             raise OrtboostError(f"the output {output} is inside the input {path}")
 
 
-def _available_cores() -> int:
+def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):  # Windows and macOS have none.
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -11,6 +11,7 @@ from onnx import GraphProto, ModelProto, numpy_helper
 
 from ortboost._errors import OrtboostError
 from ortboost._onnx import graphs
+from ortboost._onnx.converted import explaining_outputs
 from ortboost._passes.trees import nodes as tree_nodes
 from ortboost._passes.zipmap import zipmap_keys
 
@@ -21,7 +22,8 @@ def output_classes(model: ModelProto) -> dict[str, Classes]:
     """Return the classes that an output's columns stand for, if it has as many columns."""
     graph = model.graph
     found = [classes for output in graph.output if (classes := _choices(graph, output.name))]
-    shared = {output.name: found[0] for output in graph.output} if len(found) == 1 else {}
+    names = {output.name for output in graph.output} - set(explaining_outputs(model))
+    shared = dict.fromkeys(names, found[0]) if len(found) == 1 else {}
     return shared | zipmap_keys(model)
 
 

@@ -6,16 +6,19 @@ from typing import Any
 
 import pyarrow as pa
 
+from ortboost._convert.explanations import SHAP_VALUES, export_error
 from ortboost._convert.sources import TrainedSource, identify
 from ortboost._errors import OrtboostError
 from ortboost._forest.exported import open_converted
 from ortboost._forest.trained import TrainedModel
 from ortboost._inputs.table_options import TableOptions
+from ortboost._onnx.converted import explaining_outputs
 from ortboost._onnx.model_files import ModelSource, load_model
 from ortboost._passes.zipmap import drop_zipmaps
 from ortboost._tables import results
 from ortboost._tables.feeding import Feeder, Match
 from ortboost._tables.sources import named_ranges, with_implied
+from ortboost.batch._explaining import Explanations
 from ortboost.batch._exported import ExportedPredictor
 from ortboost.batch._trained import TrainedPredictor
 
@@ -36,6 +39,8 @@ class Scorer:
         na_values: Texts that stand for a missing value in a feature, such as "NA".
         threads: The model's threads, which should be the worker's share of the cores.
         corrections: False leaves to ONNX Runtime the two-class forms that it may misread.
+        explain: Add this many of each row's strongest features, as `reason_1`, `reason_2` and so
+            on, with their SHAP values as `reason_1_shap`. An ONNX export has none.
     """
 
     def __init__(
@@ -47,7 +52,10 @@ class Scorer:
         na_values: str | Sequence[str] = (),
         threads: int = 1,
         corrections: bool = True,
+        explain: int = 0,
     ) -> None:
+        if explain < 0:
+            raise OrtboostError(f"explain must be at least 0, not {explain}")
         loaded = load_model(source := identify(model))
         self._classes = results.output_classes(loaded)
         drop_zipmaps(loaded)
@@ -60,7 +68,10 @@ class Scorer:
         else:
             trained = open_converted(loaded, threads)
         if trained:
-            self._predictor = TrainedPredictor(trained, self._feeder, threads)
+            explanations = Explanations(explaining_outputs(loaded), explain)
+            self._predictor = TrainedPredictor(trained, self._feeder, threads, explanations)
+        elif explain:
+            raise export_error(SHAP_VALUES)
         else:
             self._predictor = ExportedPredictor(loaded, self._feeder, threads, corrections)
         self._latest_match: tuple[pa.Schema, Match] | None = None

@@ -13,13 +13,17 @@ from ortboost._forest.trained import TrainedModel
 from ortboost._tables import casting
 from ortboost._tables.feeding import Feeder, Match
 from ortboost._tables.vectors import is_vector
+from ortboost.batch._explaining import Explanations
 from ortboost.batch._latest import latest_or_new
 
 
 class TrainedPredictor:
     """Gives the outputs of a converted graph, without ONNX Runtime."""
 
-    def __init__(self, model: TrainedModel, feeder: Feeder, threads: int) -> None:
+    def __init__(
+        self, model: TrainedModel, feeder: Feeder, threads: int, explanations: Explanations
+    ) -> None:
+        self._explanations = explanations
         self._model: TrainedModel | None = model
         self._state, self._feeder, self._threads = model.state(), feeder, threads
         self._identity = uuid.uuid4()
@@ -33,7 +37,10 @@ class TrainedPredictor:
         )
         rows = self._rows(model, match, batch)
         with casting.counting_rows():
-            return model.named_outputs(rows)
+            outputs = model.named_outputs(rows)
+        return outputs | self._explanations.of_batch(
+            model, lambda part: self._rows(model, match, batch[part]), outputs, match.features
+        )
 
     def _rows(self, model: TrainedModel, match: Match, batch: pa.RecordBatch) -> Any:
         """Return a table of values, or a bare matrix if the columns have no names of their own."""
