@@ -4,8 +4,8 @@
 
 `python benchmarks/workloads.py FOLDER lgb` makes the model and the rows beside it, from which each
 column is resampled. The command runs in a process of its own, and its clock covers that process
-from start to end. It is set against the sum of PyArrow's time to read the file, in the faster of
-its two ways, and the time of `InferenceSession.run` with the rows in memory.
+from start to end. It is set against the sum of PyArrow's time to read the file, at once or in
+batches if that is faster, and the time of `InferenceSession.run` with the rows in memory.
 """
 
 import argparse
@@ -43,13 +43,14 @@ import sys, time, pyarrow as pa, pyarrow.parquet as pq
 path, threads, times = sys.argv[1], int(sys.argv[2]), []
 pa.set_cpu_count(threads)
 for read in (
-    lambda file: sum(map(len, file.iter_batches(use_threads=threads > 1))),
-    lambda file: file.read(use_threads=threads > 1),
+    lambda: pq.read_table(path, use_threads=threads > 1),
+    lambda: sum(map(len, file.iter_batches(use_threads=threads > 1))),
 ):
+    file = pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
     start = time.perf_counter()
-    read(pq.ParquetFile(path))
+    read()
     times.append(time.perf_counter() - start)
-print([min(times)])
+print(times)
 """
 
 
@@ -92,7 +93,7 @@ def run_script(script: str, threads: int, *arguments: object) -> list[float]:
 
 
 def one_round(model: Path, data: Path, x: np.ndarray, threads: int) -> list[float]:
-    (reading,) = run_script(READ_FILE, threads, data, threads)
+    at_once, in_batches = run_script(READ_FILE, threads, data, threads)
     trees, expected = score_in_memory(model, x, threads)
     output = data.with_name("scores.parquet")
     command = ["predict", model, data, "-o", output, f"--threads={threads}", "--json"]
@@ -101,7 +102,8 @@ def one_round(model: Path, data: Path, x: np.ndarray, threads: int) -> list[floa
     )
     if not np.array_equal(pq.read_table(output).column(0).to_numpy(), np.tile(expected, GROUPS)):
         sys.exit("the answers differ from those of InferenceSession")
-    return [reading, trees, whole, whole - scoring, whole / (reading + trees), megabytes]
+    ratio = whole / (min(at_once, in_batches) + trees)
+    return [at_once, in_batches, trees, whole, whole - scoring, ratio, megabytes]
 
 
 def main() -> None:
@@ -117,10 +119,8 @@ def main() -> None:
         data = Path(arguments.work or scratch, f"{arguments.model.stem}.parquet")
         if not data.exists():
             write_rows(data, columns)
-        print(
-            "| Threads | Reading | Trees | `predict` | Its start and exit | Ratio | Peak memory |"
-        )
-        print("| ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
+        times = "`read_table` | In batches | Trees | `predict` | Its start and exit"
+        print(f"| Threads | {times} | Ratio | Peak memory |\n|{' ---: |' * 8}")
         for threads in arguments.threads if arguments.rounds else ():
             rounds = [one_round(arguments.model, data, x, threads) for _ in range(arguments.rounds)]
             *times, ratios, peaks = zip(*rounds, strict=True)
