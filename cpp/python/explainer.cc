@@ -70,6 +70,7 @@ void BindExplainer(nb::module_& module) {
       .def("run", &PooledExplainer::Run, "x"_a, "values"_a);
   module.def("count_explained_outputs", CountExplainedOutputs);
   module.def("leaf_model", trees::MakeLeafModel);
+  module.def("coverage_model", trees::MakeCoverageModel);
 }
 
 }  // namespace ortboost::python

@@ -2,6 +2,8 @@
 // model that predicts them.
 #pragma once
 
+#include <utility>
+
 #include "trees/model/model.h"
 
 namespace ortboost::trees {
@@ -10,7 +12,11 @@ namespace ortboost::trees {
 // several forests lie side by side. Throws, and names the reason, if the numbers are not known.
 Model MakeLeafModel(const Model& model);
 
-// Turns that model's float64 scores into int64, in place.
+// The same for any model, with its leaves numbered 0, 1, 2 and so on across all trees, and the
+// number of those leaves. It shows which of them some rows reach.
+std::pair<Model, size_t> MakeCoverageModel(const Model& model);
+
+// Turns a leaf model's float64 scores into int64, in place.
 void ScoresToLeaves(void* scores, size_t count);
 
 }  // namespace ortboost::trees

@@ -1,4 +1,4 @@
-"""The input values at which a model's answers change: thresholds and categories."""
+"""The input values at which a model's answers change: thresholds, categories and words."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, numpy_helper
 
 from ortboost import _native
+from ortboost._inputs.words import vocabulary
 from ortboost._native import ColumnKind, OnUnknown
 from ortboost._onnx import graphs
 from ortboost._passes.trees.nodes import data_inputs, forests_in, is_forest_node, is_table_node
 
 _CATEGORY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s")
-_KEEP_COLUMNS = ("Identity", "Cast", "Imputer", "DictVectorizer")
+_KEEP_COLUMNS = ("Identity", "Cast", "Imputer", "DictVectorizer", "Flatten", "Normalizer")
+# Between a text and its TfIdfVectorizer, the text is the first input of each of these.
+_PREPARE_TEXT = ("StringNormalizer", "Tokenizer", "Pad", "Squeeze", "Unsqueeze")
 _LARGEST_FOR_TRAINERS = 1e30
 _PICK_COLUMNS = ("Gather", "ArrayFeatureExtractor")
 
@@ -30,6 +33,8 @@ class Boundaries:
     """Each threshold applies to the column at the same place in `columns`."""
     categories: dict[int, list[Any]] = field(default_factory=dict)
     """The categories that an encoder knows, for each column that has one."""
+    words: dict[int, list[str]] = field(default_factory=dict)
+    """For each column of free text, the words that trees ask about, once for each split."""
     without_nan: list[int] = field(default_factory=list)
     """The columns in which the model refuses a missing value."""
 
@@ -61,7 +66,22 @@ def find_boundaries(model: ModelProto) -> dict[str, Boundaries]:
                     found[name].without_nan.append(column)
     for name, column, _, categories in find_encoders(model):
         found[name].categories[column] = categories
+    for node in filter(_counts_words, graphs.nodes_in(model.graph.node)):
+        words = _tested_words(node, found.pop(node.output[0], Boundaries()))
+        for name, (column,), _ in tracer.trace(node.input[0], np.zeros(1, np.int64), np.zeros(1)):
+            found[name].words.setdefault(column, []).extend(words)
     return found
+
+
+def _counts_words(node: NodeProto) -> bool:
+    return graphs.is_standard(node, "TfIdfVectorizer") and bool(node.input and node.output)
+
+
+def _tested_words(vectorizer: NodeProto, of_counts: Boundaries) -> list[str]:
+    """Return the whole vocabulary if no split could be traced back to the counts."""
+    known = vocabulary(vectorizer)
+    tested = [column for columns in of_counts.columns for column in columns.tolist()]
+    return [known[column] for column in tested if column in known] or list(known.values())
 
 
 def _accepted_values(rule: _native.InputColumn, is_in_matrix: bool) -> list[Any]:
@@ -130,24 +150,32 @@ class _Tracer:
     def trace(
         self, name: str, columns: NDArray[np.int64], values: NDArray[np.float64]
     ) -> list[_Marks]:
-        """Return the marks on inputs that stand for these values in these columns of `name`."""
+        """Return the marks that stand for these values in these columns of `name`.
+
+        They are on inputs, or on the counts of a TfIdfVectorizer. Each column takes one way back,
+        so several may arrive at one node, as when two branches share an Imputer.
+        """
         pending: list[_Marks] = [(name, columns, values)]
-        arrived, seen = [], set()
-        while pending:
-            name, columns, values = pending.pop()
-            if name not in self._producers:
-                arrived.append((name, columns, values))
-            elif name not in seen:
-                seen.add(name)
-                marks = self._step_back(self._producers[name], columns, values)
-                pending += [mark for mark in marks if len(mark[1])]
+        arrived = []
+        for _ in range(len(self._producers) + 1):  # A damaged graph may have a cycle.
+            earlier = []
+            for name, columns, values in pending:
+                if (node := self._producers.get(name)) is None or _counts_words(node):
+                    arrived.append((name, columns, values))
+                else:
+                    earlier += self._step_back(node, columns, values)
+            if not (pending := [mark for mark in earlier if len(mark[1])]):
+                break
         return arrived
 
     def _step_back(
         self, node: NodeProto, columns: NDArray[np.int64], values: NDArray[np.float64]
     ) -> list[_Marks]:
-        if graphs.is_standard(node, *_KEEP_COLUMNS, "Reshape"):
+        if graphs.is_standard(node, *_KEEP_COLUMNS, "Reshape") or node.op_type in _PREPARE_TEXT:
             return [(node.input[0], columns, values)]
+        if (factors := self._factors(node)).size:
+            factors = factors.take(columns, mode="wrap")
+            return [(node.input[0], columns, values / np.where(factors, factors, 1))]
         if graphs.is_standard(node, "Scaler"):
             scale, offset = (
                 np.take(graphs.attribute(node, name) or [default], columns, mode="wrap")
@@ -182,11 +210,20 @@ class _Tracer:
         widths = [self._widths.get(name, 0) for name in node.input]
         if graphs.is_standard(node, *_KEEP_COLUMNS, "Scaler"):
             return widths[0]
+        if factors := self._factors(node).size:
+            return max(widths[0], factors) if widths[0] or factors > 1 else 0
+        if _counts_words(node):
+            return 1 + int(max(graphs.attribute(node, "ngram_indexes", []), default=-1))
         if graphs.is_standard(node, "Concat"):
             return sum(widths) * all(widths)
         if graphs.is_standard(node, "Reshape"):
             return int(self._last_input(node)[-1:].max(initial=0))
         return len(self._last_input(node)) if graphs.is_standard(node, *_PICK_COLUMNS) else 0
+
+    def _factors(self, node: NodeProto) -> NDArray[Any]:
+        """Return the constant that a Mul multiplies by, such as TF-IDF's weights. Else none."""
+        tensor = self._constants.get(node.input[-1]) if graphs.is_standard(node, "Mul") else None
+        return np.ravel([] if tensor is None else numpy_helper.to_array(tensor))
 
     def _last_input(self, node: NodeProto) -> NDArray[np.int64]:
         """Return a node's indices or shape. Empty if they are not constant."""

@@ -10,6 +10,7 @@ from onnx import ModelProto
 from ortboost._inputs.boundaries import Boundaries, find_boundaries
 from ortboost._inputs.samples import Input, Samples, model_inputs
 from ortboost._inputs.sizes import Sizes, with_sizes, with_typical_sizes
+from ortboost._inputs.words import draw_texts
 
 _MAX_CELLS = 40_000_000
 _NAN_SHARE = 0.02
@@ -82,7 +83,12 @@ def _draw_rows(
         holed[is_hole] = np.nan
     for column, categories in boundaries.categories.items():
         if column < matrix.shape[1] and isinstance(categories[0], str) == (dtype.kind == "O"):
-            matrix[:, column] = rng.choice(np.array(categories, dtype), len(matrix))
+            # An integer has no missing value.
+            held = [c for c in categories if dtype.kind in "fO" or not np.isnan(c)]
+            matrix[:, column] = rng.choice(np.array(held, dtype), len(matrix))
+    for column, words in boundaries.words.items():
+        if column < matrix.shape[1] and dtype.kind == "O" and words:
+            matrix[:, column] = draw_texts(rng, words, len(matrix))
     return matrix.reshape(shape)
 
 

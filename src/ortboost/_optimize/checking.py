@@ -21,6 +21,7 @@ from ortboost._passes.decisions import Decision, Outcome, any_change
 from ortboost._passes.trees.replace import TreeDecision, make_reference
 from ortboost._passes.zipmap import drop_zipmaps
 from ortboost._verify.comparison import Difference, as_arrays, compare
+from ortboost._verify.coverage import share_of_leaves_reached
 from ortboost._verify.expectation import compare_with_user
 from ortboost._verify.variety import Variety
 
@@ -93,6 +94,7 @@ def check_answers(rewrite: Rewrite, stock: Runner | None, samples: Samples, draw
         difference=difference,
         rows_corrected=corrected.rows if misreader else None,
         doubt=variety.doubt(),
+        leaves_reached=share_of_leaves_reached(rewrite.after, samples),
         against=f"ONNX Runtime {onnxruntime.__version__} only" if stock and has_trees else "",
     )
 

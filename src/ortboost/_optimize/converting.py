@@ -17,6 +17,7 @@ from ortboost._passes.decisions import Decision, Outcome
 from ortboost._passes.trees.nodes import describe_size, on_plain_walk
 from ortboost._units import format_quantity
 from ortboost._verify.comparison import Difference, compare
+from ortboost._verify.coverage import share_of_leaves_reached
 from ortboost._verify.measure import fresh_batches, time_runners
 from ortboost._verify.trainers import TITLES, Trainer, TrainerError, in_form_of
 from ortboost._verify.variety import Variety
@@ -60,6 +61,7 @@ def check_and_time(
             "Give real rows with --data to check those that it knows."
         )
 
+    check = replace(check, leaves_reached=share_of_leaves_reached(converted, samples))
     report = Report(converted, Status.OPTIMIZED, [_decision(source, model)], check, advice=notes)
     if check.difference.rows:
         return replace(report, status=Status.ANSWERS_DIFFER)

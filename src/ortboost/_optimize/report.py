@@ -16,6 +16,7 @@ from ortboost._units import format_quantity
 from ortboost._verify.comparison import Difference
 
 _LISTED_NODES = 3
+_FEW_LEAVES = 0.5
 
 
 class Status(StrEnum):
@@ -39,6 +40,8 @@ class Check:
     """Why the original's answers could not show a fault, such as that they are all NaN."""
     against: str = ""
     """What gave the right answers, for a model with trees."""
+    leaves_reached: float | None = None
+    """The share of the trees' leaves that some row ends in."""
 
     @property
     def warning(self) -> str:
@@ -96,6 +99,7 @@ class Report:
             "rows": self.check.rows,
             "drawn": self.check.drawn,
             "against": self.check.against or None,
+            "leaves_reached": self.check.leaves_reached,
             "shapes": self.check.shapes,
             "largest_difference": _finite(self.check.difference.largest),
             "rows_differing": self.check.difference.rows,
@@ -149,6 +153,9 @@ class Report:
             return
         result = _largest(check.difference)
         yield "checked", f"{inputs}: {result}{f', but {check.doubt}' if check.doubt else ''}"
+        if check.leaves_reached is not None:
+            # Rounded down, so that 100% means all.
+            yield "reached", f"{math.floor(100 * check.leaves_reached)}% of the trees' leaves"
         if check.against:
             yield "against", check.against
         stock = f"ONNX Runtime {onnxruntime.__version__}"
@@ -176,6 +183,11 @@ class Report:
         elif self.status == Status.NOTHING_TO_GAIN:
             reason = "the rewritten model is no faster" if self.check else "no node can be replaced"
             yield f"Nothing to gain: {reason}."
+        if self.check and self.check.drawn and (self.check.leaves_reached or 1) < _FEW_LEAVES:
+            yield (
+                "The drawn rows reach few of the leaves, so the check says little of the others. "
+                "Give real rows with --data."
+            )
         if self.check and (seeded := self.check.seeded):
             others = f" and {len(seeded) - 1} more" * (len(seeded) > 1)
             yield (
