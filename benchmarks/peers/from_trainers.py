@@ -9,12 +9,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 import ortboost
 from benchmarks.peers import report
+from benchmarks.peers.adapters import Model
 from benchmarks.peers.contest import Contest, run_contest
 from benchmarks.peers.prepare import prepare
 from benchmarks.peers.roster import (
@@ -34,6 +36,7 @@ _BY_NAME = {engine.name: engine for engine in ENGINES}
 CONVERTED = Engine("ortboost_converted", "Converted", "ortboost")
 FOREST, LIGNUM = _BY_NAME["ortboost_forest"], _BY_NAME["lignum"]
 WORKLOADS = TRAINERS | TABLE_TRAINERS
+FORMATS = {"xgboost": ("json", "ubj"), "lightgbm": ("txt",), "catboost": ("cbm", "json")}
 
 
 def engines_of(workload: str) -> list[Engine]:
@@ -67,19 +70,28 @@ def trainers_load(library: str) -> Callable[[str], Any]:
     return {
         "xgboost": lambda path: xgboost.Booster({"nthread": 1}, model_file=path),
         "lightgbm": lambda path: lightgbm.Booster(model_file=path),
-        "catboost": lambda path: catboost.CatBoost().load_model(path),
+        "catboost": lambda path: catboost.CatBoost().load_model(path, Path(path).suffix[1:]),
     }[library]
 
 
+def saved_files(model: Model, folder: str) -> Iterator[Path]:
+    """The model in each of its trainer's formats."""
+    estimator = model.estimator()
+    for suffix in FORMATS.get(model.library, ()):
+        path = Path(folder, f"{model.stem.name}.{suffix}")
+        options = {"format": suffix} if model.library == "catboost" else {}
+        getattr(estimator, "booster_", estimator).save_model(str(path), **options)
+        yield path
+
+
 def load_rows(work: WorkFolder, workloads: Sequence[str]) -> Iterator[list[str]]:
-    for workload in workloads:
-        model = work.model(STOCK, workload)
-        if model.library != "sklearn":
-            calls = [ortboost.convert, trainers_load(model.library)]
-            with threadpool_limits(1):
-                ours, theirs = (t.seconds for t in time_in_turns(calls, [str(model.native)]))
-            figures = map(report.figure, (ours * 1e3, theirs * 1e3, ours / theirs))
-            yield [f"`{workload}`", *figures]
+    with TemporaryDirectory() as folder, threadpool_limits(1):
+        for model in (work.model(STOCK, workload) for workload in workloads):
+            for path in saved_files(model, folder):
+                calls = [ortboost.convert, trainers_load(model.library)]
+                ours, theirs = (t.seconds for t in time_in_turns(calls, [str(path)]))
+                figures = map(report.figure, (ours * 1e3, theirs * 1e3, ours / theirs))
+                yield [f"`{path.name}`", *figures]
 
 
 def markdown(contests: Sequence[Contest], loads: Sequence[list[str]]) -> str:
@@ -101,7 +113,7 @@ def markdown(contests: Sequence[Contest], loads: Sequence[list[str]]) -> str:
         "### A converted model beside its export",
         table(TRAINERS, ["Over the export"]),
         "### Converting a file",
-        report.table(["Workload", "`convert`, ms", "The trainer's load, ms", "Ratio"], loads, True),
+        report.table(["File", "`convert`, ms", "The trainer's load, ms", "Ratio"], loads, True),
         "### Missing results",
         report.table(["Engine", "Workload", "Reason"], failures),
     ]
