@@ -20,7 +20,10 @@ from ortboost._onnx.runtime import Runner
 from ortboost._verify.comparison import as_arrays, compare
 
 INSPECTED_ROWS = 13
-"""The rows on which every value is compared. Few other axes are of this length."""
+"""The rows on which every value is compared. A large network gets fewer, to fit in memory."""
+
+_LEAST_ROWS = 3
+_INSPECTED_BYTES = 200_000_000
 
 # A product of matrices is summed in another order for a batch, which changes its rounding.
 _SHARE_OF_PEAK = 1e-5
@@ -50,11 +53,10 @@ def find_row_axes(one_row: ModelProto, batched: ModelProto, samples: Samples) ->
     producers = graphs.producers(batched.graph.node)
     inner = [name for name in dependent if name in producers]
     axes = {}
-    for names, rows in ((inner, INSPECTED_ROWS), (outputs, samples.rows)):
-        alone = Runner(_with_outputs(one_row, names), "the model")
-        singles = [alone.outputs(samples.batch(row, 1)) for row in range(rows)]
+    for names, most_rows in ((inner, INSPECTED_ROWS), (outputs, samples.rows)):
+        singles = _row_by_row(_with_outputs(one_row, names), samples, most_rows)
         together = Runner(_with_outputs(batched, names), "the model with a free batch size")
-        batch = together.outputs(samples.batch(0, rows))
+        batch = together.outputs(samples.batch(0, len(singles)))
         for name in names:
             parts = zip(*(as_arrays(single[name]) for single in singles), strict=False)
             for array, row_by_row in zip(as_arrays(batch[name]), parts, strict=False):
@@ -70,6 +72,14 @@ def find_row_axes(one_row: ModelProto, batched: ModelProto, samples: Samples) ->
                         "than for each of its rows alone"
                     )
     return {name: axes[name] for name in outputs if name in axes}
+
+
+def _row_by_row(model: ModelProto, samples: Samples, most_rows: int) -> list[dict[str, Any]]:
+    runner = Runner(model, "the model")
+    first = runner.outputs(samples.batch(0, 1))
+    size = sum(array.nbytes for value in first.values() for array in as_arrays(value))
+    rows = min(most_rows, max(_INSPECTED_BYTES // max(size, 1), _LEAST_ROWS))
+    return [first, *(runner.outputs(samples.batch(row, 1)) for row in range(1, rows))]
 
 
 def _with_outputs(model: ModelProto, names: Sequence[str]) -> ModelProto:
