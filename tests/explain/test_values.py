@@ -81,6 +81,28 @@ def test_scikit_learn_gives_the_values_of_shap(name):
     assert_right(Forest(fitted).shap_values(x), expected, expected.sum(axis=2))
 
 
+def by_paths(tree, x):
+    """A tree's values in float64, leaf by leaf, with enough points to integrate exactly."""
+    points, weights = np.polynomial.legendre.leggauss(x.shape[1])
+    t, values = (points[:, None, None] + 1) / 2, np.zeros((len(x), 2, x.shape[1]))
+    pending = [(0, np.ones(x.shape[1]), np.ones(x.shape))]
+    while pending:
+        node, shares, passes = pending.pop()
+        if (feature := tree.feature[node]) < 0:
+            chances = shares + t * (passes - shares)
+            rates = chances.prod(axis=2, keepdims=True) * (passes - shares) / chances
+            values += np.tensordot(weights / 2, rates, 1)[:, None] * tree.value[node].T
+            continue
+        is_left = x[:, feature] <= tree.threshold[node]
+        sides = (tree.children_left[node], is_left), (tree.children_right[node], ~is_left)
+        for child, goes in sides:
+            own_shares, own_passes = shares.copy(), passes.copy()
+            own_shares[feature] *= tree.n_node_samples[child] / tree.n_node_samples[node]
+            own_passes[:, feature] *= goes
+            pending.append((child, own_shares, own_passes))
+    return values
+
+
 def test_deep_trees_with_many_features_and_two_classes():
     from sklearn.ensemble import ExtraTreesClassifier
 
@@ -88,10 +110,8 @@ def test_deep_trees_with_many_features_and_two_classes():
     x = (rng.random((400, 60)) < 0.04) * rng.random((400, 60)).astype(np.float32)
     fitted = ExtraTreesClassifier(2, random_state=0).fit(x, rng.integers(2, size=400))
     assert min(tree.get_depth() for tree in fitted.estimators_) > 40
-    assert_sums_to_margins(Forest(fitted), x)
-    # shap's own arithmetic breaks down on paths with more players than this.
-    fitted = ExtraTreesClassifier(2, max_depth=24, random_state=0).fit(x, x.sum(axis=1) > 1)
-    assert_right(Forest(fitted).shap_values(x[:30]), of_shap(fitted, x[:30]), 1)
+    expected = np.mean([by_paths(tree.tree_, x[:8]) for tree in fitted.estimators_], axis=0)
+    assert_right(Forest(fitted).shap_values(x[:8])[..., :-1], expected, 1)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +178,17 @@ def test_a_vote_of_regressors_is_the_mean_of_their_values():
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["sklearn_adaboost_median", "pipeline_isotonic", "pipeline_hard_vote", "pipeline_stack"],
+    ("name", "reason"),
+    [
+        ("sklearn_adaboost_median", "no sum over its trees"),
+        ("pipeline_isotonic", "no sum over its trees"),
+        ("pipeline_stack", "no sum over its trees"),
+        ("pipeline_hard_vote", "one of its members is a linear model"),
+    ],
 )
-def test_an_answer_that_is_no_sum_is_refused(name):
+def test_an_estimator_without_values_is_refused_by_name(name, reason):
     fitted, rows = estimators()[name]
-    with pytest.raises(OrtboostError, match="no sum over its trees"):
+    with pytest.raises(OrtboostError, match=reason):
         Forest(fitted).shap_values(rows)
 
 

@@ -32,17 +32,18 @@ class ByRows {
     float* cell;
   };
 
-  ByRows(float* floats, Step* path) : floats_(floats), path_(path) {}
+  // It may pass over the block's rows from `rows` on.
+  ByRows(float* floats, Step* path, size_t rows) : floats_(floats), path_(path), rows_(rows) {}
 
   void Credit(const SoftTree& tree, const RowMask* masks, float* slots) const {
-    for (size_t row = 0; row < kBlockRows; row += kPassRows) {
+    for (size_t row = 0; row < rows_; row += kPassRows) {
       Pass(tree, masks, slots, row, floats_).Run(path_);
     }
   }
 
   void Credit(const TableTree& tree, const RowMask* masks, float* slots) const {
     const auto players = hn::Set(Integers(), int32_t(tree.slots.size()));
-    for (size_t row = 0; row < kBlockRows; row += kPassRows) {
+    for (size_t row = 0; row < rows_; row += kPassRows) {
       hn::Vec<Integers> starts[kVectors];
       ForVectors([&](size_t v) HWY_ATTR { starts[v] = hn::Zero(Integers()); });
       auto stride = players;
@@ -279,6 +280,7 @@ class ByRows {
 
   float* floats_;
   Step* path_;
+  size_t rows_;
 };
 
 }  // namespace ortboost::trees::HWY_NAMESPACE

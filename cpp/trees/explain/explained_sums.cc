@@ -13,12 +13,12 @@ constexpr size_t kMaxTerms = size_t{1} << 22;
 
 const char* FindObstacle(const Model& model) {
   const auto any = [&](auto test) { return std::ranges::any_of(model.forests(), test); };
+  if (any([](const Forest& forest) { return !forest.linear.empty(); })) {
+    return "it has linear leaves, or it or one of its members is a linear model";
+  }
   if (model.parts().notes.contains("unexplained")) {
     return "its answer is no sum over its trees, but a vote, a median, a calibration or a stack. "
            "Explain its members one by one";
-  }
-  if (any([](const Forest& forest) { return !forest.linear.empty(); })) {
-    return "it has linear leaves, or a member that is a linear model";
   }
   if (any([](const Forest& forest) { return forest.aggregate != Aggregate::kSum; })) {
     return "it takes the least or the greatest of its trees, and not their sum";

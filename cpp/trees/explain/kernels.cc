@@ -25,10 +25,10 @@ WorkingMemory& MemoryOfThread() {
   return memory;
 }
 
-ByRows MakeByRows(size_t depth, size_t points) {
+ByRows MakeByRows(size_t depth, size_t points, size_t rows) {
   WorkingMemory& memory = MemoryOfThread();
   return {memory.floats.Reserve<float>(ByRows::CountFloats(depth, points)),
-          memory.path.Reserve<ByRows::Step>(depth)};
+          memory.path.Reserve<ByRows::Step>(depth), rows};
 }
 
 // Adds an output's SHAP values to the totals, each of which has a number for each of the kernel's
@@ -61,7 +61,7 @@ void AddOutput(const OutputPlan& plan, const Kernel& kernel, NarrowKeys narrow, 
 }
 
 void CreditOneTree(const SoftTree& tree, const RowMask* masks, float* slots) {
-  MakeByRows(tree.depth, tree.quadrature->count).Credit(tree, masks, slots);
+  MakeByRows(tree.depth, tree.quadrature->count, kBlockRows).Credit(tree, masks, slots);
 }
 
 template <class Real>
@@ -117,8 +117,8 @@ void WriteOutputs(std::span<const OutputPlan> plans, std::span<const uint32_t> c
 }
 
 bool SuitsByRows(std::span<const OutputPlan> plans, size_t rows) {
-  // A whole block takes about as long as this many single rows.
-  constexpr size_t kFewRows = 8;
+  // The least work that ByRows can do takes as long as 4 to 12 single rows.
+  constexpr size_t kFewRows = 6;
   // The memory of ByRows grows faster than a tree that is one long chain.
   constexpr size_t kMostFloats = size_t{1} << 24;
   return rows > kFewRows && std::ranges::all_of(plans, [](const OutputPlan& plan) HWY_ATTR {
@@ -133,7 +133,8 @@ void Explain(std::span<const OutputPlan> plans, const PlanColumns& columns, cons
     const auto narrow = MakeTile<float>(features, columns.narrow_keys, memory.narrow_tile);
     const auto wide = MakeTile<double>(features, columns.wide_keys, memory.wide_tile);
     const auto add_output = [&](const OutputPlan& plan, double* totals) HWY_ATTR {
-      AddOutput(plan, MakeByRows(plan.most_depth, plan.most_points), narrow, wide, totals);
+      const ByRows kernel = MakeByRows(plan.most_depth, plan.most_points, features.rows);
+      AddOutput(plan, kernel, narrow, wide, totals);
     };
     return WriteOutputs(plans, columns.credited, kBlockRows, features.rows, values, add_output);
   }

@@ -72,6 +72,9 @@ struct SoftTree {
   std::vector<SoftNode> nodes;
   std::vector<RowTest> tests;
   size_t depth;
+  // The nodes again: those that are no twigs, level by level, and then the twigs.
+  std::vector<uint32_t> by_level;
+  size_t first_twig;
   std::shared_ptr<const Quadrature> quadrature;
 };
 

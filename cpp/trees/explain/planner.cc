@@ -61,6 +61,19 @@ uint32_t FindOrAdd(std::vector<T>& items, const T& item, Same same = {}) {
   return uint32_t(items.size() - 1);
 }
 
+void OrderByLevel(SoftTree& tree) {
+  std::vector<uint32_t>& order = tree.by_level;
+  order.reserve(tree.nodes.size() - 1);
+  order.push_back(SoftTree::kRoot);
+  for (size_t i = 0; i < order.size(); ++i) {
+    for (const uint32_t child : {tree.nodes[order[i]].first, tree.nodes[order[i]].second}) {
+      if (child != SoftNode::kLeaf) order.push_back(child);
+    }
+  }
+  const auto has_child = [&](uint32_t node) { return !tree.nodes[node].IsTwig(); };
+  tree.first_twig = std::stable_partition(order.begin(), order.end(), has_child) - order.begin();
+}
+
 // Gives nothing for a tree that would gain little from a table, or whose table would dwarf it.
 std::optional<TableTree> Tabulate(const Draft& draft) {
   const size_t nodes = draft.tree.nodes.size();
@@ -144,7 +157,8 @@ class Planner::Packer {
         node.slot = SlotFor(node.slot);
       }
       Adopt(tree.tests, draft);
-      plan_.bytes += BytesOf(tree.nodes);
+      OrderByLevel(tree);
+      plan_.bytes += BytesOf(tree.nodes) + BytesOf(tree.by_level);
       plan_.most_depth = std::max(plan_.most_depth, tree.depth);
       plan_.most_points = std::max(plan_.most_points, tree.quadrature->count);
       bundle_->soft_trees.push_back(std::move(tree));
@@ -158,8 +172,11 @@ class Planner::Packer {
     std::shared_ptr<const Quadrature>& quadrature = planner_.quadratures_[points];
     if (!quadrature)
       quadrature = std::make_shared<Quadrature>(points, std::ldexp(1, kHeadroomBits));
-    Draft draft{
-        {std::vector<SoftNode>(count), std::vector<RowTest>(count), pruned.depth, quadrature}, {}};
+    Draft draft{};
+    draft.tree.nodes.resize(count);
+    draft.tree.tests.resize(count);
+    draft.tree.depth = pruned.depth;
+    draft.tree.quadrature = quadrature;
 
     first_is_left_.resize(count);
     for (size_t i = PrunedTree::kRoot; i < count; ++i) {
