@@ -1,7 +1,7 @@
 # The kernels are compiled once, for the operator library, the Python module and the tests.
 add_library(ortboost_kernels STATIC
-  core/arguments.cc core/broadcast.cc core/dtype.cc core/packed_matrix.cc core/symbolic_shape.cc
-  simd/convert.cc simd/targets.cc)
+  core/arguments.cc core/broadcast.cc core/dtype.cc core/packed_matrix.cc core/platform.cc
+  core/symbolic_shape.cc simd/convert.cc simd/targets.cc)
 target_include_directories(ortboost_kernels PUBLIC .)
 target_link_libraries(ortboost_kernels PUBLIC ortboost_headers)
 # Contracting a*b+c would make the bits of a result depend on the instruction set.

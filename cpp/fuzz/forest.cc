@@ -54,9 +54,8 @@ void CompareMethods(const Model& model, DType type, size_t rows) {
     Expect(std::ranges::equal(std::get<0>(predict(Method::kOracle)), margins, same),
            "the kernels give the oracle's margins");
   }
-  for (const Method method :
-       {Method::kScan, Method::kSweep, Method::kWalkByRow, Method::kWalkByTree,
-        Method::kWalkByRowUnconverted, Method::kWalkByTreeUnconverted}) {
+  for (const Method method : {Method::kScan, Method::kSweep, Method::kWalkByRow,
+                              Method::kWalkByTree, Method::kWalkInPlace}) {
     const auto [_, found_scores, found_labels] = predict(method);
     Expect(std::ranges::equal(found_scores, scores, same) && found_labels == labels,
            "every method gives the same answers");

@@ -144,8 +144,7 @@ void BindPredictor(nb::module_& module) {
       .value("SWEEP", Method::kSweep)
       .value("WALK_BY_ROW", Method::kWalkByRow)
       .value("WALK_BY_TREE", Method::kWalkByTree)
-      .value("WALK_BY_ROW_UNCONVERTED", Method::kWalkByRowUnconverted)
-      .value("WALK_BY_TREE_UNCONVERTED", Method::kWalkByTreeUnconverted);
+      .value("WALK_IN_PLACE", Method::kWalkInPlace);
   nb::class_<DensePredictor>(module, "Predictor")
       .def(nb::init<const trees::Model&, int, Method, size_t>(), "model"_a, "input_type"_a,
            "method"_a = Method::kAutomatic, "threads"_a = 1)

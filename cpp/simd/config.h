@@ -15,3 +15,10 @@
 #else
 #define ORTBOOST_UNROLL(count) HWY_UNROLL(count)
 #endif
+
+// The same for a template that inlining would repeat dozens of times.
+#ifdef __SANITIZE_ADDRESS__
+#define ORTBOOST_UNROLL_CALLS HWY_NOINLINE
+#else
+#define ORTBOOST_UNROLL_CALLS HWY_INLINE
+#endif

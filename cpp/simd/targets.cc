@@ -16,10 +16,12 @@ namespace {
 struct Target {
   std::string_view name;
   int64_t bit;
+  size_t vector_bytes;
 };
 
-constexpr std::array kTargets = {Target{"baseline", HWY_STATIC_TARGET}, Target{"avx2", HWY_AVX2},
-                                 Target{"avx512", HWY_AVX3}, Target{"avx512_vbmi", HWY_AVX3_DL}};
+constexpr std::array kTargets = {Target{"baseline", HWY_STATIC_TARGET, 16},
+                                 Target{"avx2", HWY_AVX2, 32}, Target{"avx512", HWY_AVX3, 64},
+                                 Target{"avx512_vbmi", HWY_AVX3_DL, 64}};
 
 // How many of kTargets the CPU has. Each test lists what Highway assumes of that target.
 size_t CountAvailable() {
@@ -68,6 +70,8 @@ std::vector<std::string> AvailableTargets() {
 }
 
 std::string ActiveTarget() { return std::string(Active()->name); }
+
+size_t VectorBytes() { return Active()->vector_bytes; }
 
 void CapTarget(std::string_view name) {
   Active() = BestUpTo(name);

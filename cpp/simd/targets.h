@@ -14,6 +14,9 @@ std::vector<std::string> AvailableTargets();
 // Throws if ORTBOOST_SIMD is not a target's name.
 std::string ActiveTarget();
 
+// The width of the active target's vectors: 16, 32 or 64.
+size_t VectorBytes();
+
 // Overrides ORTBOOST_SIMD. For tests: no kernel may be running.
 void CapTarget(std::string_view name);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -11,7 +12,15 @@
 namespace ortboost::trees {
 
 struct Recipe {
-  enum Form { kRandom, kComplete, kSymmetric, kChain, kShared };
+  enum Form {
+    kRandom,    // Lopsided, with any number of leaves up to `leaves`.
+    kLopsided,  // Each split divides its leaves at random.
+    kComplete,
+    kSymmetric,
+    kChain,   // Each split has a leaf on one side.
+    kOneHot,  // A chain that few values leave at each split, always on the same side.
+    kShared,  // Some splits have several parents.
+  };
 
   Form form = kRandom;
   size_t trees = 5, leaves = 20;  // For the complete and symmetric forms, a power of two.
@@ -21,8 +30,9 @@ struct Recipe {
   bool averages = false;
   Precisions precisions = {};
   bool has_start_values = false, has_linear_leaves = false;
-  bool all_modes = true;     // Otherwise LEQ, as exporters write.
-  bool nan_is_zero = false;  // As in LightGBM.
+  bool all_modes = true;          // Otherwise LEQ, as exporters write.
+  bool nan_is_zero = false;       // As in LightGBM.
+  bool has_mixed_depths = false;  // Trees have all, a half, a quarter... of the leaves.
 };
 
 class ForestMaker {
@@ -47,8 +57,9 @@ class ForestMaker {
     }
     for (tree_ = 0; tree_ < recipe.trees; ++tree_) {
       levels_.clear();
-      forest_.roots.push_back(
-          Grow(recipe.form == Recipe::kRandom ? 1 + Below(recipe.leaves) : recipe.leaves, 0));
+      size_t leaves = recipe.form == Recipe::kRandom ? 1 + Below(recipe.leaves) : recipe.leaves;
+      if (recipe.has_mixed_depths) leaves >>= Below(std::bit_width(leaves));
+      forest_.roots.push_back(Grow(leaves, 0));
     }
   }
 
@@ -130,6 +141,12 @@ class ForestMaker {
     size_t left = 1 + Below(leaves - 1);
     if (recipe_.form == Recipe::kChain) left = Below(2) ? 1 : leaves - 1;
     if (recipe_.form == Recipe::kComplete || recipe_.form == Recipe::kSymmetric) left = leaves / 2;
+    if (recipe_.form == Recipe::kOneHot) {
+      split.mode = Mode::kLeq;
+      split.threshold = std::numeric_limits<float>::max();
+      split.missing_is_true = true;
+      left = leaves - 1;
+    }
     split.if_true = Grow(left, level + 1);
     split.if_false = Grow(leaves - left, level + 1);
     forest_.splits.push_back(split);

@@ -28,17 +28,23 @@ target_sources(ortboost_kernels PRIVATE
   encode/encoder.cc
   encode/used_columns.cc
 
+  kernels/common/dense_sums.cc
   kernels/common/leaf_table.cc
+  kernels/common/numbered_leaves.cc
   kernels/common/tile.cc
+  kernels/common/unfolded_tree.cc
   kernels/head/packed_head.cc
   kernels/scan/scan.cc
   kernels/scan/scan_plan.cc
+  kernels/sweep/bin.cc
+  kernels/sweep/bin_plan.cc
   kernels/sweep/sweep.cc
   kernels/sweep/sweep_plan.cc
   kernels/walk/tree_top.cc
   kernels/walk/walk.cc
   kernels/walk/walk_plan.cc
 
+  predict/costs.cc
   predict/oracle.cc
   predict/packed_predictor.cc
   predict/predictor.cc

@@ -58,8 +58,7 @@ class Method(Enum):
     SWEEP = 3
     WALK_BY_ROW = 4
     WALK_BY_TREE = 5
-    WALK_BY_ROW_UNCONVERTED = 6
-    WALK_BY_TREE_UNCONVERTED = 7
+    WALK_IN_PLACE = 6
 
 class Model:
     trees: int

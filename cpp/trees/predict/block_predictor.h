@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "core/executor.h"
 #include "trees/model/matrix.h"
 #include "trees/model/model.h"
 #include "trees/predict/method.h"
@@ -10,14 +11,15 @@
 
 namespace ortboost::trees {
 
-// Takes one block of rows from its features to its outputs, on the calling thread.
+// Takes one block of rows from its features to its outputs.
 class BlockPredictor {
  public:
   virtual ~BlockPredictor() = default;
 
-  // The pointers of `outputs` and `request` are those of the block's first row.
-  virtual void Predict(const Matrix& features, const Outputs& outputs,
-                       const Request& request) const = 0;
+  // The pointers of `outputs` and `request` are those of the block's first row. The executor's
+  // threads may share the trees.
+  virtual void Predict(const Matrix& features, const Outputs& outputs, const Request& request,
+                       const Executor& executor) const = 0;
 
   // The most rows that a block may have.
   virtual size_t max_rows() const = 0;

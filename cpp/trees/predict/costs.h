@@ -1,5 +1,9 @@
-// The cost model that picks a kernel.
+// What each kernel is expected to cost, in cycles. Only the ratios matter: they choose the kernel
+// for a block of rows, and say whether it is worth a second thread. A wrong choice costs time, but
+// changes no answer. benchmarks/trees/methods.py compares the choices with the kernels' real times.
 #pragma once
+
+#include <array>
 
 #include "trees/kernels/scan/scan.h"
 #include "trees/kernels/sweep/sweep.h"
@@ -7,38 +11,40 @@
 
 namespace ortboost::trees {
 
-// The steps that a group of paths takes through a tree, with the leaves counted as two.
-inline double WalkSteps(const WalkTree& tree) {
-  return 2 + std::min<double>(tree.size.depth, 1.4 * tree.size.mean_depth + 1);
-}
+// What the walk must do for each row of some trees.
+struct WalkWork {
+  double steps = 0, trees = 0;
 
-inline Cost WalkCost(double steps, size_t columns, WalkOrder order, bool converts) {
-  if (!converts) return {0, 8.0 * steps};
-  return {0, order == WalkOrder::kByRow ? 3.2 * steps + 4.0 * double(columns)
-                                        : 2.2 * steps + 2.0 * double(columns)};
-}
-
-template <class Real>
-Cost ScanCost(const ScanPlan<Real>& plan) {
-  const auto bytes = double(plan.ranked_columns.size()), steps = double(plan.groups.items.size());
-  // Beyond the second-level cache, memory sets the pace.
-  const double per_step = std::max(steps * sizeof(ScanStep) > 400e3 ? 16 : 8, 3 + int(bytes) / 8);
-  const double sets = double(plan.set_tables.size()) * (100 + steps);
-  return {0, 25 * bytes + sets + per_step * steps + 5 * double(plan.tokens.size())};
-}
-
-template <class Real>
-Cost SweepCost(const SweepPlan<Real>& plan, const LeafTable& leaves) {
-  Cost cost{
-      6.0 * double(plan.cut_count + plan.derived.size()) + 2.0 * double(plan.derived.items.size()),
-      0};
-  for (const CutSearch& search : plan.searches) cost.per_row += 5 + 3 * search.wide_levels;
-  for (const SweepTree& tree : plan.trees) {
-    const Cost added = SweptTreeCost(tree.form, tree.leaves, leaves);
-    cost.fixed += added.fixed;
-    cost.per_row += added.per_row;
+  void Add(const WalkWork& other) {
+    steps += other.steps;
+    trees += other.trees;
   }
-  return cost;
-}
+};
+
+WalkWork WorkOf(const WalkTree& tree);
+double WalkCost(const WalkWork& work, size_t columns, WalkOrder order, size_t rows);
+
+// Whether sweeping a full block through this tree would beat walking it, leaving the binning aside.
+bool SuitsSweep(const WalkTree& tree);
+
+struct SweepCost {
+  double Of(size_t rows) const {
+    const size_t width = std::countr_zero(MaskBytes(rows) / MaskBytes(1));
+    return by_mask_width[width] + per_row * double(TileSize(rows, 1));
+  }
+
+  std::array<double, 4> by_mask_width;  // From the narrowest to the widest.
+  double per_row;
+};
+
+template <class Real>
+SweepCost CostOf(const SweepPlan<Real>& plan);
+
+// For one row.
+template <class Real>
+double CostOf(const ScanPlan<Real>& plan);
+
+// The threads that should share work of this cost.
+size_t TeamSize(double cost);
 
 }  // namespace ortboost::trees

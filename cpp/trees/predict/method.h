@@ -3,16 +3,15 @@
 namespace ortboost::trees {
 
 // Every method gives the same margins, bit for bit. Users get kAutomatic, and the others serve
-// tests and checks.
+// tests and checks. Trees that are too large for the scan or the sweep are walked.
 enum class Method {
   kAutomatic,
   kOracle,
-  kScan,   // If the trees are small enough.
-  kSweep,  // Wherever they are.
+  kScan,
+  kSweep,
   kWalkByRow,
   kWalkByTree,
-  kWalkByRowUnconverted,
-  kWalkByTreeUnconverted,
+  kWalkInPlace,
 };
 
 }  // namespace ortboost::trees

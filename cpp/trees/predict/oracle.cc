@@ -206,8 +206,8 @@ class Oracle final : public BlockPredictor {
 
   size_t max_rows() const override { return 512; }
 
-  void Predict(const Matrix& features, const Outputs& outputs,
-               const Request& request) const override {
+  void Predict(const Matrix& features, const Outputs& outputs, const Request& request,
+               const Executor& /*executor*/) const override {
     const Head& head = model_.head();
     for (size_t i = 0; i < features.rows; ++i) {
       const double* offsets =

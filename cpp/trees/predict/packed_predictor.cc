@@ -24,11 +24,12 @@ class PackedForest {
   }
 
   // Writes the totals, output after output, and returns where they end.
-  double* Run(const Matrix& features, const double* starts, double* values) const {
+  double* Run(const Matrix& features, const double* starts, double* values,
+              const Executor& executor) const {
     thread_local simd::Scratch scratch;
     void* memory = scratch.Reserve<std::byte>(leaves_.TotalsBytes(features.rows));
     const Totals totals = leaves_.Start(memory, features, starts);
-    std::visit([&](const auto& schedule) { schedule.Run(features, totals); }, schedule_);
+    std::visit([&](const auto& schedule) { schedule.Run(features, totals, executor); }, schedule_);
     leaves_.Finish(totals, features.rows, values);
     return values + leaves_.outputs * features.rows;
   }
@@ -56,14 +57,15 @@ class PackedPredictor final : public BlockPredictor {
 
   size_t max_rows() const override { return max_rows_; }
 
-  void Predict(const Matrix& features, const Outputs& outputs,
-               const Request& request) const override {
+  void Predict(const Matrix& features, const Outputs& outputs, const Request& request,
+               const Executor& executor) const override {
     thread_local simd::Scratch scratch;
     const size_t rows = features.rows, size = widths_.widest * rows;
     double* const memory = scratch.Reserve<double>(2 * size);
     double* totals = memory;
     for (const auto& forest : forests_) {
-      totals = forest->Run(features, offsets_are_starts_ ? request.offsets : nullptr, totals);
+      totals =
+          forest->Run(features, offsets_are_starts_ ? request.offsets : nullptr, totals, executor);
     }
 
     HeadBlock block{.values = memory,

@@ -69,9 +69,14 @@ void Predictor::RunInBlocks(size_t rows, size_t max_block_rows, FeaturesOf featu
   size_t block_rows = max_block_rows;
   while (block_rows > kSweepRows && rows < 8 * block_rows) block_rows /= 2;
 
-  ParallelBlocks(executor, rows, block_rows, [&](size_t first, size_t end) {
+  // Threads take whole blocks if there are two to take. Otherwise they share each block's trees.
+  const SerialExecutor serial;
+  const bool splits_rows = rows >= 2 * block_rows;
+  const Executor& for_blocks = splits_rows ? executor : serial;
+  const Executor& for_trees = splits_rows ? serial : executor;
+  ParallelBlocks(for_blocks, rows, block_rows, [&](size_t first, size_t end) {
     const auto [block_outputs, block_request] = FromRow(first, outputs, request, widths_);
-    blocks_->Predict(features_of(first, end - first), block_outputs, block_request);
+    blocks_->Predict(features_of(first, end - first), block_outputs, block_request, for_trees);
   });
 }
 

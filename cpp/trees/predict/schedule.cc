@@ -42,6 +42,11 @@ class TestCounter {
   std::unordered_set<uint32_t> features_;
 };
 
+WalkOrder OrderOf(Method walk) {
+  if (walk == Method::kWalkByRow) return WalkOrder::kByRow;
+  return walk == Method::kWalkByTree ? WalkOrder::kByTree : WalkOrder::kInPlace;
+}
+
 }  // namespace
 
 template <class Real>
@@ -50,35 +55,44 @@ Schedule<Real>::Schedule(const Forest& forest, const LeafTable& leaves, Method m
       method_(method),
       walk_(forest, leaves),
       max_rows_(std::max(kSweepRows, walk_.tile_rows)) {
-  for (size_t first = 0; first < forest.roots.size(); first = stages_.back().last_tree) {
-    stages_.push_back(PlanStage(forest, first));
+  const bool may_unfold = FitsWhenUnfolded();
+  const bool may_sweep = may_unfold && (method == Method::kAutomatic || method == Method::kSweep);
+  for (size_t first = 0; first < forest.roots.size(); first = stages_.back().trees.last) {
+    stages_.push_back(PlanStage(forest, first, may_sweep));
     if (stages_.back().sweep) max_rows_ = kSweepRows;
   }
-  PlanScan(forest);
+  if (may_unfold) PlanScan(forest);
+}
+
+// The sweep and the scan copy a subtree for each of its parents. A small file could make that
+// enormous, so a forest that shares much is only walked.
+template <class Real>
+bool Schedule<Real>::FitsWhenUnfolded() const {
+  double cuts = 0;
+  for (const WalkTree& tree : walk_.trees) {
+    if (tree.shape.leaves <= kMaxSweepLeaves) cuts += tree.shape.cuts;
+  }
+  return cuts <= 4 * double(walk_.cut_count) + 4096;
 }
 
 template <class Real>
-bool Schedule<Real>::MaySweep(size_t tree) const {
-  const WalkTree& shape = walk_.trees[tree];
-  if (shape.size.leaves > kMaxSweepLeaves) return false;
-  if (method_ != Method::kAutomatic) return method_ == Method::kSweep;
-  return SweptTreeCost(TreeForm::kLopsided, shape.size.leaves, leaves_).Of(kSweepRows) <
-         WalkCost(WalkSteps(shape), 0, WalkOrder::kByTree, true).Of(kSweepRows);
-}
-
-template <class Real>
-auto Schedule<Real>::PlanStage(const Forest& forest, size_t first) const -> Stage {
-  Stage stage{first, first};
+auto Schedule<Real>::PlanStage(const Forest& forest, size_t first, bool may_sweep) const -> Stage {
+  const auto is_swept = [&](size_t index) {
+    const WalkTree& tree = walk_.trees[index];
+    return may_sweep && tree.shape.leaves <= kMaxSweepLeaves &&
+           (method_ == Method::kSweep || SuitsSweep(tree));
+  };
+  Stage stage{{first, first}};
   std::optional<TestCounter> tests;
-  if (MaySweep(first)) tests.emplace(forest);
-  for (size_t& tree = stage.last_tree; tree < forest.roots.size(); ++tree) {
-    if (MaySweep(tree) != tests.has_value() || (tests && tests->IsFull())) break;
-    stage.walk_steps += WalkSteps(walk_.trees[tree]);
+  if (is_swept(first)) tests.emplace(forest);
+  for (size_t& tree = stage.trees.last; tree < forest.roots.size(); ++tree) {
+    if (is_swept(tree) != tests.has_value() || (tests && tests->IsFull())) break;
+    stage.walk.Add(WorkOf(walk_.trees[tree]));
     if (tests) tests->Add(forest.roots[tree]);
   }
   if (!tests) return stage;
-  stage.sweep_cost =
-      SweepCost(stage.sweep.emplace(forest, leaves_, first, stage.last_tree), leaves_);
+  stage.sweep = SweepPlan<Real>::From(forest, leaves_, stage.trees);
+  stage.sweep_cost = CostOf(*stage.sweep);
   if (!Sweeps(stage, kSweepRows)) stage.sweep.reset();
   return stage;
 }
@@ -86,74 +100,81 @@ auto Schedule<Real>::PlanStage(const Forest& forest, size_t first) const -> Stag
 template <class Real>
 void Schedule<Real>::PlanScan(const Forest& forest) {
   if (method_ != Method::kScan && (method_ != Method::kAutomatic || !ScanHasShuffles())) return;
-  std::vector<Subtree> sizes(walk_.trees.size());
-  std::ranges::transform(walk_.trees, sizes.begin(), &WalkTree::size);
-  scan_ = ScanPlan<Real>::From(forest, leaves_, sizes);
-  if (!scan_) return;
-  const auto wins = [&, scan = ScanCost(*scan_)](size_t rows) {
+  const auto is_large = [](const WalkTree& tree) { return tree.shape.leaves > kMaxScanLeaves; };
+  if (std::ranges::any_of(walk_.trees, is_large)) return;
+  std::optional<ScanPlan<Real>> scan = ScanPlan<Real>::From(forest, leaves_);
+  if (!scan) return;
+  scan_cost_ = CostOf(*scan);
+  const auto wins = [&](size_t rows) {
     double others = 0;
-    for (const Stage& stage : stages_) {
-      others += Sweeps(stage, rows) ? stage.sweep_cost.Of(rows) : CostOfWalk(stage, rows);
-    }
-    return method_ == Method::kScan || scan.Of(rows) < others;
+    ForEachPass(rows, [&](const Pass& pass) { others += pass.cost; });
+    return method_ == Method::kScan || scan_cost_ * double(rows) < others;
   };
   while (max_scanned_rows_ < max_rows_ && wins(max_scanned_rows_ + 1)) ++max_scanned_rows_;
-  if (max_scanned_rows_ == 0) scan_.reset();
+  if (max_scanned_rows_ > 0) scan_ = std::move(scan);
 }
 
 template <class Real>
-WalkTask Schedule<Real>::PlanWalk(const Stage& stage, size_t rows) const {
-  WalkTask task{stage.first_tree, stage.last_tree, WalkOrder::kByTree, true};
-  if (method_ >= Method::kWalkByRow) {
-    const bool by_row = method_ == Method::kWalkByRow || method_ == Method::kWalkByRowUnconverted;
-    if (by_row) task.order = WalkOrder::kByRow;
-    task.converts = method_ < Method::kWalkByRowUnconverted;
-    return task;
-  }
-  // Whichever of rows and trees fills a group better.
-  const bool by_row = rows < kGroupRows * 3 / 4 && rows < stage.last_tree - stage.first_tree;
-  if (by_row) task.order = WalkOrder::kByRow;
-  // A tile is always a whole group.
-  const size_t keys = walk_.columns.size() * (by_row ? 1 : TileSize(rows, 1) / rows);
-  const auto cost = [&](bool converts) {
-    return WalkCost(stage.walk_steps, keys, task.order, converts).per_row;
+auto Schedule<Real>::ChooseWalk(TreeRange trees, const WalkWork& work, size_t rows) const -> Pass {
+  const auto pass = [&](Method method) {
+    return Pass{method, trees, WalkCost(work, walk_.columns.size(), OrderOf(method), rows)};
   };
-  task.converts = cost(true) < cost(false);
-  return task;
-}
-
-template <class Real>
-double Schedule<Real>::CostOfWalk(const Stage& stage, size_t rows) const {
-  const WalkTask task = PlanWalk(stage, rows);
-  return WalkCost(stage.walk_steps, walk_.columns.size(), task.order, task.converts).Of(rows);
+  if (method_ >= Method::kWalkByRow) return pass(method_);
+  // Paths go in lockstep 16 at a time, along the rows if there are enough of those.
+  const Pass with_keys = pass(rows < kGroupRows ? Method::kWalkByRow : Method::kWalkByTree);
+  const Pass in_place = pass(Method::kWalkInPlace);
+  return in_place.cost < with_keys.cost ? in_place : with_keys;
 }
 
 template <class Real>
 bool Schedule<Real>::Sweeps(const Stage& stage, size_t rows) const {
   if (!stage.sweep || rows == 1) return false;
-  return method_ == Method::kSweep || stage.sweep_cost.Of(rows) < CostOfWalk(stage, rows);
+  return method_ == Method::kSweep ||
+         stage.sweep_cost.Of(rows) < ChooseWalk(stage.trees, stage.walk, rows).cost;
 }
 
 template <class Real>
-void Schedule<Real>::Run(const Matrix& block, const Totals& totals) const {
-  if (scan_ && block.rows <= max_scanned_rows_) return Scan(*scan_, leaves_, block, totals);
-  // Stages that are walked in a row share one conversion of the input.
-  Stage walked{0, 0};
-  const auto walk = [&] {
-    if (walked.last_tree > walked.first_tree)
-      Walk(walk_, leaves_, PlanWalk(walked, block.rows), block, totals);
+template <class Visit>
+void Schedule<Real>::ForEachPass(size_t rows, Visit visit) const {
+  if (rows <= max_scanned_rows_) {
+    return visit(Pass{Method::kScan, {0, walk_.trees.size()}, scan_cost_ * double(rows)});
+  }
+  // Consecutive stages that are walked make one pass, which converts the input once.
+  TreeRange walked{0, 0};
+  WalkWork work;
+  const auto end_walk = [&] {
+    if (walked.size() > 0) visit(ChooseWalk(walked, work, rows));
   };
   for (const Stage& stage : stages_) {
-    if (stage.sweep && Sweeps(stage, block.rows)) {
-      walk();
-      Sweep(*stage.sweep, leaves_, block, totals);
-      walked = {stage.last_tree, stage.last_tree};
+    if (stage.sweep && Sweeps(stage, rows)) {
+      end_walk();
+      visit(Pass{Method::kSweep, stage.trees, stage.sweep_cost.Of(rows), &*stage.sweep});
+      walked = {stage.trees.last, stage.trees.last};
+      work = {};
     } else {
-      walked.last_tree = stage.last_tree;
-      walked.walk_steps += stage.walk_steps;
+      walked.last = stage.trees.last;
+      work.Add(stage.walk);
     }
   }
-  walk();
+  end_walk();
+}
+
+template <class Real>
+void Schedule<Real>::Run(const Matrix& block, const Totals& totals,
+                         const Executor& executor) const {
+  ForEachPass(block.rows, [&](const Pass& pass) {
+    const Team team{executor, TeamSize(pass.cost)};
+    if (pass.sweep) return Sweep(*pass.sweep, block, totals, team);
+    if (scan_ && pass.method == Method::kScan) return Scan(*scan_, block, totals, team);
+    Walk(walk_, leaves_, pass.trees, OrderOf(pass.method), block, totals, team);
+  });
+}
+
+template <class Real>
+std::vector<Method> Schedule<Real>::MethodsFor(size_t rows) const {
+  std::vector<Method> methods;
+  ForEachPass(rows, [&](const Pass& pass) { methods.push_back(pass.method); });
+  return methods;
 }
 
 template class Schedule<float>;

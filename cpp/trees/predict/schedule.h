@@ -12,33 +12,47 @@ class Schedule {
   // Keeps a reference to `leaves`.
   Schedule(const Forest& forest, const LeafTable& leaves, Method method);
 
-  // Adds every tree's votes, in the order of the trees. `block` has at most max_rows() rows.
-  void Run(const Matrix& block, const Totals& totals) const;
+  // Adds every tree's votes, in the order of the trees. `block` has at most max_rows() rows. The
+  // executor's threads share the trees if the block is worth it.
+  void Run(const Matrix& block, const Totals& totals, const Executor& executor) const;
+
+  // The kernels that Run uses for a block of this many rows, in their order.
+  std::vector<Method> MethodsFor(size_t rows) const;
 
   size_t max_rows() const { return max_rows_; }
 
  private:
-  // A run of trees that one kernel takes.
+  // Consecutive trees, which are either all swept or all walked.
   struct Stage {
-    size_t first_tree, last_tree;
-    double walk_steps = 0;
+    TreeRange trees;
+    WalkWork walk = {};
     std::optional<SweepPlan<Real>> sweep = {};
-    Cost sweep_cost = {};
+    SweepCost sweep_cost = {};
   };
 
-  bool MaySweep(size_t tree) const;
-  Stage PlanStage(const Forest& forest, size_t first) const;
+  // One call of a kernel.
+  struct Pass {
+    Method method;
+    TreeRange trees;
+    double cost;
+    const SweepPlan<Real>* sweep = nullptr;
+  };
+
+  bool FitsWhenUnfolded() const;
+  Stage PlanStage(const Forest& forest, size_t first, bool may_sweep) const;
   void PlanScan(const Forest& forest);
 
-  WalkTask PlanWalk(const Stage& stage, size_t rows) const;
-  double CostOfWalk(const Stage& stage, size_t rows) const;
+  Pass ChooseWalk(TreeRange trees, const WalkWork& work, size_t rows) const;
   bool Sweeps(const Stage& stage, size_t rows) const;
+  template <class Visit>
+  void ForEachPass(size_t rows, Visit visit) const;
 
   const LeafTable& leaves_;
   Method method_;
   WalkPlan<Real> walk_;
   std::vector<Stage> stages_;
   std::optional<ScanPlan<Real>> scan_;
+  double scan_cost_ = 0;  // Of one row.
   size_t max_rows_, max_scanned_rows_ = 0;
 };
 

@@ -29,8 +29,9 @@ class StagedPredictor final : public BlockPredictor {
 
   size_t max_rows() const override { return std::min(stages_.max_rows(), last_->max_rows()); }
 
-  void Predict(const Matrix& input, const Outputs& outputs, const Request& request) const override {
-    last_->Predict(stages_.Extend(input), outputs, request);
+  void Predict(const Matrix& input, const Outputs& outputs, const Request& request,
+               const Executor& executor) const override {
+    last_->Predict(stages_.Extend(input, executor), outputs, request, executor);
   }
 
  private:
@@ -51,7 +52,7 @@ Stages::Stages(const Model& model, bool input_is_float64, const PredictorMaker& 
   }
 }
 
-Matrix Stages::Extend(const Matrix& input) const {
+Matrix Stages::Extend(const Matrix& input, const Executor& executor) const {
   thread_local simd::Scratch scratch;
   const size_t rows = input.rows, size = all_features_ * rows;
   // Feature after feature, and then room for one stage's scores, row after row.
@@ -67,7 +68,8 @@ Matrix Stages::Extend(const Matrix& input) const {
   size_t next = input_features_;
   for (const auto& [predictor, width] : stages_) {
     const bool is_first = next == input_features_;
-    predictor->Predict(is_first ? input : features, {scores, DType::kFloat64, nullptr}, {});
+    predictor->Predict(is_first ? input : features, {scores, DType::kFloat64, nullptr}, {},
+                       executor);
     for (size_t i = 0; i < width; ++i, ++next) {
       for (size_t row = 0; row < rows; ++row) cells[next * rows + row] = scores[row * width + i];
     }

@@ -15,7 +15,7 @@ class Stages {
 
   // The block's features and then the stages' scores, in float64. They stay valid until the calling
   // thread asks for others, and those that no later tree reads are undefined.
-  Matrix Extend(const Matrix& input) const;
+  Matrix Extend(const Matrix& input, const Executor& executor = SerialExecutor()) const;
 
  private:
   struct Stage {

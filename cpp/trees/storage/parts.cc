@@ -1,6 +1,7 @@
 #include "trees/storage/parts.h"
 
 #include "core/error.h"
+#include "core/platform.h"
 
 namespace ortboost::trees {
 namespace {
@@ -25,7 +26,7 @@ void ReadSplits(ByteReader& in, Forest& forest) {
   const StoredArray tests = in.Integers("tests", count), thresholds = in.Reals("thresholds", count);
   const StoredArray if_true = in.Integers("true children", count);
   const StoredArray if_false = in.Integers("false children", count);
-  forest.splits.reserve(count);
+  ReserveLarge(forest.splits, count);
   uint32_t sets = 0;
   for (size_t i = 0; i < count; ++i) {
     const uint64_t test = tests[i];
@@ -70,7 +71,7 @@ void ReadTrees(ByteReader& in, Forest& forest) {
   forest.leaves.bounds = in.Bounds("leaves");
   const StoredArray outputs = in.Integers("votes", forest.leaves.bounds.back());
   const StoredArray weights = in.Reals("weights", outputs.size);
-  forest.leaves.items.reserve(outputs.size);
+  ReserveLarge(forest.leaves.items, outputs.size);
   for (size_t i = 0; i < outputs.size; ++i) {
     forest.leaves.items.push_back({outputs.Index(i), weights.Real(i)});
   }

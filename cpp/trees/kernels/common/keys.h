@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/host_device.h"
 #include "trees/model/forest.h"
@@ -42,6 +43,35 @@ void SortUnique(std::vector<K>& keys) {
   std::ranges::sort(keys);
   keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
 }
+
+// Collects keys, of which most may be repeats: a boosted forest uses the same few cuts many times.
+template <class K>
+class DistinctKeys {
+ public:
+  void Add(std::span<const K> keys) {
+    for (const K key : keys) {
+      // Most repeats find their first copy here, and so are never stored or sorted.
+      if (recent_.size() < keys_.size() && recent_.size() < kMostRecent) {
+        recent_.assign(8 * std::bit_ceil(keys_.size()), keys_[0]);
+      }
+      if (!recent_.empty()) {
+        const uint64_t hash = uint64_t(key) * 0x9E3779B97F4A7C15;
+        K& recent = recent_[hash >> (64 - std::countr_zero(recent_.size()))];
+        if (std::exchange(recent, key) == key) continue;
+      }
+      keys_.push_back(key);
+    }
+  }
+
+  std::vector<K> Sorted() && {
+    SortUnique(keys_);
+    return std::move(keys_);
+  }
+
+ private:
+  static constexpr size_t kMostRecent = 4096;
+  std::vector<K> keys_, recent_;
+};
 
 // The position of `key` in a list that is not empty, with no branch to mispredict. If it is absent,
 // this is the position of the last smaller key, or 0.
@@ -98,6 +128,14 @@ class CutMaker {
 
   // `nan_key` is the key that NaN will have. It is at either end, or else NeedsNoNanCut holds.
   CutTest<Real> ToCuts(const Split& split, Key<Real> nan_key) {
+    // Nearly every split takes this short way, which a large forest's load time depends on.
+    if (HasOneCut(split)) {
+      one_cut_ = OneCut(split);
+      const bool low_is_true = LowValuesAreTrue(split);
+      if ((nan_key > one_cut_) == PrefersHighNan(split)) {
+        return Oriented(split, {&one_cut_, 1}, low_is_true);
+      }
+    }
     bool left_is_true = CutNumbers(split);
     if (!RoutesNan(split, left_is_true, nan_key)) {
       if (nan_key == kHighestKey<Real>) {
@@ -108,8 +146,7 @@ class CutMaker {
       }
     }
     if (cuts_.empty()) cuts_.push_back(kHighestKey<Real>);
-    return left_is_true ? CutTest<Real>{cuts_, split.if_true, split.if_false}
-                        : CutTest<Real>{cuts_, split.if_false, split.if_true};
+    return Oriented(split, cuts_, left_is_true);
   }
 
   // Whether NaN, given this key, takes the child that it should with no cut of its own.
@@ -118,6 +155,20 @@ class CutMaker {
   }
 
  private:
+  static bool HasOneCut(const Split& split) {
+    return split.mode <= Mode::kGt && !std::isnan(split.threshold);
+  }
+  static Key<Real> OneCut(const Split& split) {
+    const bool strict = split.mode == Mode::kLt || split.mode == Mode::kGte;
+    return strict ? Below(split.threshold) : At(split.threshold);
+  }
+
+  static CutTest<Real> Oriented(const Split& split, std::span<const Key<Real>> cuts,
+                                bool left_is_true) {
+    return {cuts, left_is_true ? split.if_true : split.if_false,
+            left_is_true ? split.if_false : split.if_true};
+  }
+
   // Makes the cuts for every value but NaN, and returns whether the test is true left of them all.
   bool CutNumbers(const Split& split) {
     cuts_.clear();
@@ -130,8 +181,7 @@ class CutMaker {
     } else if (split.mode == Mode::kEq || split.mode == Mode::kNeq) {
       Isolate(split.threshold);
     } else {
-      const bool strict = split.mode == Mode::kLt || split.mode == Mode::kGte;
-      cuts_.push_back(strict ? Below(split.threshold) : At(split.threshold));
+      cuts_.push_back(OneCut(split));
     }
     return LowValuesAreTrue(split);
   }
@@ -158,6 +208,7 @@ class CutMaker {
 
   const Forest& forest_;
   std::vector<Key<Real>> cuts_;
+  Key<Real> one_cut_ = 0;
 };
 
 }  // namespace ortboost::trees

@@ -1,8 +1,10 @@
 #include "trees/kernels/common/leaf_table.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
+
+#include "core/platform.h"
+#include "trees/kernels/common/dense_sums.h"
 
 namespace ortboost::trees {
 namespace {
@@ -13,6 +15,12 @@ constexpr size_t kRowMultiple = 64;
 // The one output of each tree, or nothing if some tree has several. A weight of zero changes no
 // sum, so it does not count.
 std::vector<uint32_t> SoleOutputs(const Forest& forest) {
+  const auto has_several = [](uint32_t begin, uint32_t end) { return end - begin > 1; };
+  const std::vector<uint32_t>& bounds = forest.leaves.bounds;
+  if (forest.outputs == 1 && std::ranges::adjacent_find(bounds, has_several) == bounds.end()) {
+    return std::vector<uint32_t>(forest.roots.size());
+  }
+
   constexpr uint32_t kNone = UINT32_MAX, kSeveral = UINT32_MAX - 1;
   std::vector<uint32_t> below(forest.splits.size());
   const auto output = [&](NodeRef node) {
@@ -60,19 +68,6 @@ std::vector<Sum> DenseRows(const Forest& forest, size_t width) {
   return dense;
 }
 
-// Adds kCount weights from each leaf. Copies tell the compiler that nothing overlaps, so it uses
-// whole vectors.
-template <size_t kCount, class Sum>
-void AddSlices(const Sum* weights, const Token* tokens, size_t count, Sum* totals,
-               size_t totals_stride) {
-  for (size_t i = 0; i < count; ++i, totals += totals_stride) {
-    const Sum* leaf = weights + tokens[i];
-    Sum sums[kCount];
-    for (size_t k = 0; k < kCount; ++k) sums[k] = totals[k] + leaf[k];
-    for (size_t k = 0; k < kCount; ++k) totals[k] = sums[k];
-  }
-}
-
 // A LeafTable's arithmetic, for one type of sum.
 template <class Sum>
 class Adder {
@@ -93,23 +88,15 @@ class Adder {
     }
   }
 
-  void AddRows(size_t tree, const Token* tokens, size_t count) const {
-    if (table_.layout != LeafTable::kScalar) return AddLeaves(tokens, count, /*row_step=*/1);
-    Sum* sums = &totals_.At<Sum>(0, table_.tree_outputs[tree]);
-    for (size_t row = 0; row < count; ++row) sums[row] += ScalarWeight(tokens[row]);
-  }
-
-  void AddTrees(size_t first, const Token* tokens, size_t count) const {
-    if (table_.layout != LeafTable::kScalar) return AddLeaves(tokens, count, /*row_step=*/0);
-    Sum* const sums = &totals_.At<Sum>(0, 0);
-    if (table_.outputs == 1) {
-      Sum sum = *sums;
-      for (size_t i = 0; i < count; ++i) sum += ScalarWeight(tokens[i]);
-      *sums = sum;
-      return;
-    }
-    for (size_t i = 0; i < count; ++i) {
-      sums[table_.tree_outputs[first + i] * totals_.output_stride] += ScalarWeight(tokens[i]);
+  void Add(const FoundLeaves& found) const {
+    if (table_.layout == LeafTable::kDense) {
+      AddDenseLeaves(found, Weights(), table_.width, &totals_.At<Sum>(0, 0));
+    } else if (table_.layout == LeafTable::kVotes) {
+      AddVotes(found);
+    } else if (found.row_stride == 1) {
+      AddScalarsByTree(found);
+    } else {
+      AddScalarsByRow(found);
     }
   }
 
@@ -142,38 +129,80 @@ class Adder {
     return kIsFloat ? std::bit_cast<float>(token) : Weights()[token];
   }
 
-  // Token i is added to the row i * row_step.
-  void AddLeaves(const Token* tokens, size_t count, size_t row_step) const {
-    if (table_.layout == LeafTable::kVotes) {
-      for (size_t i = 0; i < count; ++i) AddVotes(tokens[i], i * row_step);
-      return;
-    }
-    constexpr size_t kStep = LeafTable::kDenseMultiple;
-    static constexpr std::array kBySteps = {AddSlices<kStep, Sum>, AddSlices<2 * kStep, Sum>,
-                                            AddSlices<3 * kStep, Sum>, AddSlices<4 * kStep, Sum>};
-    for (size_t first = 0; first < table_.width; first += kBySteps.size() * kStep) {
-      const size_t steps = std::min(kBySteps.size(), (table_.width - first) / kStep);
-      kBySteps[steps - 1](Weights() + first, tokens, count, &totals_.At<Sum>(0, first),
-                          row_step * table_.width);
+  void AddScalarsByTree(const FoundLeaves found) const {
+    const Token* tokens = found.tokens;
+    for (size_t tree = found.trees.first; tree < found.trees.last; ++tree) {
+      Sum* sums = &totals_.At<Sum>(0, table_.tree_outputs[tree]);
+      for (size_t row = 0; row < found.rows; ++row) sums[row] += ScalarWeight(tokens[row]);
+      tokens += found.tree_stride;
     }
   }
 
-  void AddVotes(Token leaf, size_t row) const {
-    for (const Vote& vote : table_.votes[leaf]) {
-      const double weight = table_.linear.empty() ? vote.weight : LinearValue(leaf, vote, row);
-      AddVote(table_.aggregate, static_cast<Sum>(weight), totals_.At<Sum>(row, vote.output));
+  void AddScalarsByRow(const FoundLeaves found) const {
+    const uint32_t* outputs = &table_.tree_outputs[found.trees.first];
+    for (size_t row = 0; row < found.rows; ++row) {
+      const auto weight = [&, tokens = found.tokens + row * found.row_stride](size_t tree) {
+        return ScalarWeight(tokens[tree * found.tree_stride]);
+      };
+      if (table_.outputs > 1) {
+        for (size_t tree = 0; tree < found.trees.size(); ++tree) {
+          totals_.At<Sum>(row, outputs[tree]) += weight(tree);
+        }
+        continue;
+      }
+      Sum sum = totals_.At<Sum>(row, 0);
+      for (size_t tree = 0; tree < found.trees.size(); ++tree) sum += weight(tree);
+      totals_.At<Sum>(row, 0) = sum;
     }
   }
 
-  double LinearValue(Token leaf, const Vote& vote, size_t row) const {
-    double value = vote.weight;
-    for (const auto& [feature, coefficient] : table_.linear.terms[leaf]) {
-      const double x =
-          totals_.features->At(totals_.first_row + row, feature, table_.rounds_features);
-      if (std::isnan(x)) return table_.linear.fallbacks[leaf];
-      value += coefficient * x;
+  template <class Body>
+  static void EachLeaf(const FoundLeaves found, Body body) {
+    for (size_t tree = 0; tree < found.trees.size(); ++tree) {
+      const Token* tokens = found.tokens + tree * found.tree_stride;
+      for (size_t row = 0; row < found.rows; ++row) body(row, tokens[row * found.row_stride]);
     }
-    return value;
+  }
+
+  void AddVotes(const FoundLeaves& found) const {
+    if constexpr (!kIsFloat) {
+      if (!table_.linear.empty()) return AddLinearLeaves(found);
+    }
+    EachLeaf(found, [this](size_t row, Token leaf) {
+      for (const Vote& vote : table_.votes[leaf]) {
+        AddVote(table_.aggregate, static_cast<Sum>(vote.weight), totals_.At<Sum>(row, vote.output));
+      }
+    });
+  }
+
+  void AddLinearLeaves(const FoundLeaves& found) const {
+    const Matrix input = totals_.features->Rows(totals_.first_row, found.rows);
+    const auto add_as = [&]<class Real>(Real) {
+      input.VisitAs<Real>([&](const auto* values) {
+        EachLeaf(found, [&](size_t row, Token leaf) {
+          const auto* cells = values + ptrdiff_t(row) * input.row_stride;
+          for (const Vote& vote : table_.votes[leaf]) {
+            totals_.At<Sum>(row, vote.output) +=
+                LinearValue<Real>(leaf, vote.weight, cells, input.column_stride);
+          }
+        });
+      });
+    };
+    table_.rounds_features ? add_as(float{}) : add_as(double{});
+  }
+
+  template <class Real, class Value>
+  double LinearValue(Token leaf, double constant, const Value* cells, ptrdiff_t stride) const {
+    const std::span<const LinearLeaves::Term> terms = table_.linear.terms[leaf];
+    const auto cell = [=](const LinearLeaves::Term& term) -> double {
+      return static_cast<Real>(cells[term.feature * stride]);
+    };
+    double value = constant;
+    for (const LinearLeaves::Term& term : terms) value += term.coefficient * cell(term);
+    // A missing feature makes the value NaN, so only then need the features be looked at again.
+    const auto is_missing = [&](const LinearLeaves::Term& term) { return std::isnan(cell(term)); };
+    const bool falls_back = std::isnan(value) && std::ranges::any_of(terms, is_missing);
+    return falls_back ? table_.linear.fallbacks[leaf] : value;
   }
 
   const LeafTable& table_;
@@ -200,7 +229,7 @@ LeafTable::LeafTable(const Forest& forest, bool input_is_float64)
     tree_outputs = SoleOutputs(forest);
     if (!tree_outputs.empty()) {
       layout = kScalar;
-      doubles.resize(sums_in_float64 ? forest.leaves.size() : 0);
+      doubles = LargeVector<double>(sums_in_float64 ? forest.leaves.size() : 0);
       for (size_t i = 0; i < doubles.size(); ++i) doubles[i] = SoleWeight(forest.leaves[i]);
       return;
     }
@@ -237,13 +266,8 @@ Totals LeafTable::Start(void* memory, const Matrix& features, const double* star
   return totals;
 }
 
-void LeafTable::AddRows(size_t tree, const Token* tokens, size_t count,
-                        const Totals& totals) const {
-  WithAdder(*this, totals, [&](const auto& adder) { adder.AddRows(tree, tokens, count); });
-}
-
-void LeafTable::AddTrees(size_t first, const Token* tokens, size_t count, const Totals& row) const {
-  WithAdder(*this, row, [&](const auto& adder) { adder.AddTrees(first, tokens, count); });
+void LeafTable::Add(const FoundLeaves& found, const Totals& totals) const {
+  WithAdder(*this, totals, [&](const auto& adder) { adder.Add(found); });
 }
 
 void LeafTable::Finish(const Totals& totals, size_t rows, double* values) const {

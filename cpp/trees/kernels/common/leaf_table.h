@@ -2,11 +2,21 @@
 #pragma once
 
 #include "trees/kernels/common/totals.h"
+#include "trees/kernels/common/tree_queue.h"
 
 namespace ortboost::trees {
 
 // The kernels name a leaf by a token, whose meaning depends on the table's layout.
 using Token = uint32_t;
+
+// The leaves that some rows have reached in some trees. The token for the range's tree t and row r
+// is tokens[t * tree_stride + r * row_stride].
+struct FoundLeaves {
+  TreeRange trees;
+  size_t rows;
+  const Token* tokens;
+  size_t tree_stride, row_stride;
+};
 
 struct LeafTable {
   enum Layout {
@@ -14,8 +24,7 @@ struct LeafTable {
     // is the bits of the weight. With float64 sums, it indexes `doubles`.
     kScalar,
     // A token is the offset of a row of `width` weights, in `floats` or in `doubles`. A row's
-    // totals
-    // are adjacent, as they are in the layouts below.
+    // totals are adjacent, as they are in the layouts below.
     kDense,
     // Anything else: thousands of outputs, repeated votes, a minimum or a maximum, linear leaves. A
     // token indexes `votes`.
@@ -34,10 +43,8 @@ struct LeafTable {
   Totals Start(void* memory, const Matrix& features, const double* starts) const;
   size_t TotalsBytes(size_t rows) const;
 
-  // Adds one tree's leaves for rows 0 to count - 1.
-  void AddRows(size_t tree, const Token* tokens, size_t count, const Totals& totals) const;
-  // Adds one row's leaves in `count` trees from `first` on.
-  void AddTrees(size_t first, const Token* tokens, size_t count, const Totals& row) const;
+  // Adds the leaves to the totals, in the order of their trees.
+  void Add(const FoundLeaves& found, const Totals& totals) const;
 
   // Writes the final totals, output after output.
   void Finish(const Totals& totals, size_t rows, double* values) const;

@@ -1,5 +1,7 @@
 #include "trees/kernels/common/tile.h"
 
+#include <array>
+
 #include "simd/config.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,80 +26,115 @@ HWY_INLINE auto KeysOf(D, hn::Vec<D> values, K nan_key, K flip) {
   return hn::Xor(hn::IfThenElse(is_nan, hn::Set(di, nan_key), keys), hn::Set(di, flip));
 }
 
-template <class Real>
-HWY_INLINE void StoreKeys(const Real* values, Key<Real> nan_key, Key<Real> flip, Key<Real>* out) {
+// The first cell of each row of a group. The last row stands in for those that are missing.
+template <class Value>
+using GroupRows = std::array<const Value*, kGroupRows>;
+
+// Converts one column of a group. `cell(row)` gives its values.
+template <class Real, class Cell>
+HWY_INLINE void FillColumn(Cell cell, Key<Real> nan_key, Key<Real> flip, Key<Real>* out) {
   const hn::CappedTag<Real, kGroupRows> d;
-  for (size_t i = 0; i < kGroupRows; i += hn::Lanes(d)) {
-    hn::StoreU(KeysOf(d, hn::LoadU(d, values + i), nan_key, flip),
-               hn::RebindToSigned<decltype(d)>(), out + i);
+  HWY_ALIGN Real values[kGroupRows];
+  for (size_t row = 0; row < kGroupRows; ++row) values[row] = static_cast<Real>(cell(row));
+  for (size_t row = 0; row < kGroupRows; row += hn::Lanes(d)) {
+    hn::StoreU(KeysOf(d, hn::Load(d, values + row), nan_key, flip),
+               hn::RebindToSigned<decltype(d)>(), out + row);
   }
 }
 
-// Transposes four adjacent features of a whole group of row-major float32, by 4 x 4 blocks of 128
-// bits. `rows` points to the first column's feature in the group's first row. It writes the leading
-// columns that are among the four, and returns their number.
-HWY_INLINE size_t TransposeFour(const float* rows, ptrdiff_t stride,
-                                std::span<const Column<float>> columns, int32_t flip,
-                                int32_t* out) {
-  const hn::FixedTag<float, 4> d4;
-  const auto quad = [&](size_t row)
-                        HWY_ATTR { return hn::LoadU(d4, rows + ptrdiff_t(row) * stride); };
-  const hn::CappedTag<float, kGroupRows> d;
+// The values in a block of 128 bits: four float32 or two float64.
+template <class Real>
+inline constexpr size_t kBlockValues = 16 / sizeof(Real);
+
+template <class Real, class Value>
+HWY_INLINE auto LoadBlock(const Value* cells) {
+  const hn::Full128<Real> d;
+  if constexpr (std::is_same_v<Value, Real>) {
+    return hn::LoadU(d, cells);
+  } else if constexpr (std::is_same_v<Value, double> && HWY_MAX_BYTES >= 32) {
+    return hn::DemoteTo(d, hn::LoadU(hn::Rebind<double, decltype(d)>(), cells));
+  } else {
+    HWY_ALIGN Real values[kBlockValues<Real>];
+    for (size_t i = 0; i < kBlockValues<Real>; ++i) values[i] = static_cast<Real>(cells[i]);
+    return hn::Load(d, values);
+  }
+}
+
+// Converts a block of adjacent features for a group whose rows are contiguous. The block starts at
+// the first column's feature. This writes the leading columns that lie in it, and returns their
+// number. With float32 and 256 bits, four vectors are loaded and transposed like this:
+//
+//   row 0: a b c d | row 4: a b c d          a of rows 0 1 2 3 | 4 5 6 7
+//   row 1: a b c d | row 5: a b c d    ->    b of rows 0 1 2 3 | 4 5 6 7
+//   ...                                      ...
+template <class Real, class Value>
+HWY_INLINE size_t FillAdjacentColumns(const GroupRows<Value>& rows,
+                                      std::span<const Column<Real>> columns, Key<Real> flip,
+                                      Key<Real>* out) {
+  constexpr size_t kSide = kBlockValues<Real>;
+  const hn::CappedTag<Real, kGroupRows> d;
+  const size_t first = columns[0].feature;
   const auto load = [&](size_t row) HWY_ATTR {
+    const auto block = [&](size_t i)
+                           HWY_ATTR { return LoadBlock<Real>(rows[row + i * kSide] + first); };
 #if HWY_MAX_BYTES == 64
-    const auto low = hn::InsertBlock<1>(hn::ResizeBitCast(d, quad(row)), quad(row + 4));
-    return hn::InsertBlock<3>(hn::InsertBlock<2>(low, quad(row + 8)), quad(row + 12));
+    const auto low = hn::InsertBlock<1>(hn::ResizeBitCast(d, block(0)), block(1));
+    return hn::InsertBlock<3>(hn::InsertBlock<2>(low, block(2)), block(3));
 #elif HWY_MAX_BYTES == 32
-    return hn::Combine(d, quad(row + 4), quad(row));
+    return hn::Combine(d, block(1), block(0));
 #else
-    return quad(row);
+    return block(0);
 #endif
   };
-  const hn::Repartition<double, decltype(d)> pairs;
+  const hn::Repartition<double, decltype(d)> halves;
   size_t written = 0;
   for (size_t row = 0; row < kGroupRows; row += hn::Lanes(d)) {
-    const auto r0 = load(row), r1 = load(row + 1), r2 = load(row + 2), r3 = load(row + 3);
     written = 0;
-    const auto store = [&, first = columns[0].feature](size_t offset, auto values) HWY_ATTR {
+    const auto store = [&](size_t offset, auto values) HWY_ATTR {
       if (written == columns.size() || columns[written].feature != first + offset) return;
       hn::StoreU(KeysOf(d, hn::BitCast(d, values), columns[written].nan_key, flip),
                  hn::RebindToSigned<decltype(d)>(), out + written * kGroupRows + row);
       ++written;
     };
     const auto store_two = [&](size_t offset, auto upper_rows, auto lower_rows) HWY_ATTR {
-      const auto a = hn::BitCast(pairs, upper_rows), b = hn::BitCast(pairs, lower_rows);
-      store(offset, hn::InterleaveLower(pairs, a, b));
-      store(offset + 1, hn::InterleaveUpper(pairs, a, b));
+      const auto a = hn::BitCast(halves, upper_rows), b = hn::BitCast(halves, lower_rows);
+      store(offset, hn::InterleaveLower(halves, a, b));
+      store(offset + 1, hn::InterleaveUpper(halves, a, b));
     };
-    store_two(0, hn::InterleaveLower(d, r0, r1), hn::InterleaveLower(d, r2, r3));
-    store_two(2, hn::InterleaveUpper(d, r0, r1), hn::InterleaveUpper(d, r2, r3));
+    const auto r0 = load(row), r1 = load(row + 1);
+    if constexpr (kSide == 2) {
+      store_two(0, r0, r1);
+    } else {
+      const auto r2 = load(row + 2), r3 = load(row + 3);
+      store_two(0, hn::InterleaveLower(d, r0, r1), hn::InterleaveLower(d, r2, r3));
+      store_two(2, hn::InterleaveUpper(d, r0, r1), hn::InterleaveUpper(d, r2, r3));
+    }
   }
   return written;
 }
 
 template <class Real, class Value>
-void FillGroup(const Value* rows, size_t count, const Matrix input,
+void FillGroup(const Value* first_row, size_t count, const Matrix input,
                std::span<const Column<Real>> columns, Key<Real> flip, Key<Real>* out) {
-  const ptrdiff_t row_stride = input.row_stride;
-  for (size_t c = 0; c < columns.size(); ++c) {
+  GroupRows<Value> rows;
+  for (size_t row = 0; row < kGroupRows; ++row) {
+    rows[row] = first_row + ptrdiff_t(std::min(row, count - 1)) * input.row_stride;
+  }
+  for (size_t c = 0; c < columns.size();) {
     const auto [feature, nan_key] = columns[c];
-    const Value* first = rows + feature * input.column_stride;
-    if constexpr (std::is_same_v<Value, Real>) {
-      if (count == kGroupRows && row_stride == 1) {
-        StoreKeys(first, nan_key, flip, out + c * kGroupRows);
-        continue;
-      }
+    const ptrdiff_t offset = feature * input.column_stride;
+    Key<Real>* keys = out + c * kGroupRows;
+    if (input.column_stride == 1 && feature + kBlockValues<Real> <= input.columns) {
+      c += FillAdjacentColumns<Real>(rows, columns.subspan(c), flip, keys);
+      continue;
     }
-    if constexpr (std::is_same_v<Value, float> && std::is_same_v<Real, float>) {
-      if (count == kGroupRows && input.column_stride == 1 && feature + 4 <= input.columns) {
-        c += TransposeFour(first, row_stride, columns.subspan(c), flip, out + c * kGroupRows) - 1;
-        continue;
-      }
+    if (input.row_stride == 1 && count == kGroupRows) {
+      FillColumn<Real>([&](size_t row) { return first_row[offset + ptrdiff_t(row)]; }, nan_key,
+                       flip, keys);
+    } else {
+      FillColumn<Real>([&](size_t row) { return rows[row][offset]; }, nan_key, flip, keys);
     }
-    for (size_t row = 0; row < kGroupRows; ++row) {
-      const auto value = static_cast<Real>(first[ptrdiff_t(std::min(row, count - 1)) * row_stride]);
-      out[c * kGroupRows + row] = KeyOf(value, nan_key) ^ flip;
-    }
+    ++c;
   }
 }
 

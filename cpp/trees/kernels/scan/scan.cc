@@ -1,7 +1,28 @@
 #include "trees/kernels/scan/scan.h"
 
 #include "simd/config.h"
-#include "simd/scratch.h"
+
+#ifndef ORTBOOST_TREES_SCAN_ONCE
+#define ORTBOOST_TREES_SCAN_ONCE
+namespace ortboost::trees {
+
+// So many rows go through a group of trees while it is in the first-level cache.
+constexpr size_t kScanRows = 16;
+
+// A row, as the trees read it.
+struct alignas(64) RankedRow {
+  std::array<uint8_t, kMaxRankBytes> table;
+  // For each SetTable, where the answers for the row's rank start.
+  std::array<const TreeBits*, kMaxRankBytes> sets;
+};
+
+struct RankedRows {
+  std::span<const RankedRow> rows;
+  size_t entries, set_tables;
+};
+
+}  // namespace ortboost::trees
+#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trees/kernels/scan/scan.cc"
@@ -14,80 +35,267 @@ namespace ortboost::trees::HWY_NAMESPACE {
 
 using namespace simd::HWY_NAMESPACE;
 
-// A table of kChunks x 16 bytes, in registers where the target can look bytes up there.
-template <size_t kChunks>
-class RankTable {
- public:
-  explicit RankTable(const uint8_t* ranks) : ranks_(ranks) {
-    if constexpr (kHasPermute) {
-      for (size_t i = 0; i < kParts; ++i) parts_[i] = hn::Load(Bytes(), ranks + i * kVecBytes);
-    } else if constexpr (kHasShuffle) {
-      // As in a WeightChunk, each chunk is XORed with the one before.
-      for (size_t i = 0; i < kParts; ++i) parts_[i] = hn::LoadDup128(Bytes(), ranks + 16 * i);
-      for (size_t i = kParts - 1; i > 0; --i) parts_[i] = hn::Xor(parts_[i], parts_[i - 1]);
-    }
-  }
+inline constexpr size_t kMaxLevels = std::countr_zero(kMaxScanLeaves);
 
-  HWY_INLINE ByteVec At(const uint8_t* indices) const {
-    const Bytes d;
-    ByteVec index = hn::Load(d, indices);
-    if constexpr (kHasPermute && kParts == 1) {
-      return hn::TableLookupLanes(parts_[0], hn::IndicesFromVec(d, index));
-    } else if constexpr (kHasPermute) {
-      return hn::TwoTablesLookupLanes(d, parts_[0], parts_[1], hn::IndicesFromVec(d, index));
-    } else if constexpr (kHasShuffle) {
-      ByteVec found = hn::TableLookupBytesOr0(parts_[0], index);
-      for (size_t i = 1; i < kParts; ++i) {
-        index = hn::Sub(index, hn::Set(d, 16));
-        found = hn::Xor(found, hn::TableLookupBytesOr0(parts_[i], index));
-      }
-      return found;
-    } else {
-      HWY_ALIGN uint8_t found[kVecBytes];
-      for (size_t i = 0; i < kVecBytes; ++i) found[i] = ranks_[indices[i]];
-      return hn::Load(d, found);
-    }
-  }
+using SignedBytes = hn::RebindToSigned<Bytes>;
 
- private:
-  static constexpr size_t kParts = kHasPermute ? (kChunks + 3) / 4 : kChunks;
-  ByteVec parts_[kParts];
-  const uint8_t* ranks_;
-};
-
-template <size_t kChunks>
-void ScanSteps(std::span<const ScanStep> steps, const uint8_t* ranks, const TreeBits* sets,
-               uint8_t* leaves) {
-  const Bytes d;
-  const hn::RebindToSigned<Bytes> signed_bytes;
-  const RankTable<kChunks> table(ranks);
-  ByteVec lowest[kScanTrees / kVecBytes];
-  for (ByteVec& part : lowest) part = hn::Zero(d);
-  for (const ScanStep& step : steps) {
-    for (size_t first = 0; first < kScanTrees; first += kVecBytes) {
-      ByteVec& leaf = lowest[first / kVecBytes];
-      auto goes_right = hn::Gt(hn::BitCast(signed_bytes, table.At(&step.byte[first])),
-                               hn::Load(signed_bytes, &step.rank[first]));
-      if (sets) {
-        const auto* bits = reinterpret_cast<const uint8_t*>(sets + (&step - steps.data()));
-        goes_right = hn::Or(goes_right, hn::LoadMaskBits(signed_bytes, bits + first / 8));
-      }
-      const ByteVec target = hn::IfThenElseZero(hn::RebindMask(d, goes_right),
-                                                hn::Load(d, &step.first_right_leaf[first]));
-      const auto on_path = hn::Eq(leaf, hn::Load(d, &step.first_leaf[first]));
-      leaf = hn::Max(leaf, hn::IfThenElseZero(on_path, target));
-    }
+// How many of one round's cuts the key is above.
+template <class K>
+HWY_INLINE size_t CountCutsBelow(const K* cuts, K key) {
+  constexpr size_t kRound = RankSearch<float>::kRound;
+  const hn::CappedTag<K, kRound> d;
+  size_t count = 0;
+  for (size_t i = 0; i < kRound; i += hn::Lanes(d)) {
+    count += hn::CountTrue(d, hn::Gt(hn::Set(d, key), hn::Load(d, cuts + i)));
   }
-  for (size_t i = 0; i < kScanTrees; i += kVecBytes)
-    hn::Store(lowest[i / kVecBytes], d, leaves + i);
+  return count;
 }
 
-// Writes the leaf that each tree of a group ends at. `sets` is null, or has a word for each step.
-void ScanGroup(std::span<const ScanStep> steps, const uint8_t* ranks, size_t rank_count,
-               const TreeBits* sets, uint8_t* leaves) {
-  static constexpr std::array kByChunks = {ScanSteps<1>, ScanSteps<2>, ScanSteps<3>, ScanSteps<4>,
-                                           ScanSteps<6>, ScanSteps<6>, ScanSteps<8>, ScanSteps<8>};
-  kByChunks[(std::max<size_t>(rank_count, 1) - 1) / 16](steps, ranks, sets, leaves);
+template <class Real>
+void RankRow(const ScanPlan<Real>& plan, const Matrix& input, size_t row, RankedRow& ranked) {
+  constexpr size_t kRound = RankSearch<Real>::kRound;
+  const std::span<const Column<Real>> columns = plan.ranked_columns;
+  std::array<Key<Real>, kMaxRankBytes> keys;
+  input.VisitAs<Real>([&](const auto* values) HWY_ATTR {
+    const auto key_of = [cells = values + ptrdiff_t(row) * input.row_stride,
+                         stride = input.column_stride](const Column<Real>& column) {
+      return KeyOf(static_cast<Real>(cells[column.feature * stride]), column.nan_key);
+    };
+    for (size_t i = 0; i < columns.size(); ++i) keys[i] = key_of(columns[i]);
+    for (size_t i = 0; i < plan.set_tables.size(); ++i) {
+      const SetTable<Real>& table = plan.set_tables[i];
+      const Key<Real> key = key_of(table.column);
+      const size_t near = PositionOf<Key<Real>>(table.cuts, key);
+      const size_t rank = table.cuts[near] < key ? near + 1 : near;
+      ranked.sets[i] = table.right.data() + rank * plan.scanned.tests.size();
+    }
+  });
+  // Each round has a loop of its own, so that the columns' searches overlap.
+  const RankSearch<Real>* searches = plan.searches.data();
+  ranked.table = {};
+  for (size_t i = 0; i < columns.size(); ++i) {
+    ranked.table[i] = kRound * CountCutsBelow(searches[i].cuts.data(), keys[i]);
+  }
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const size_t first = ranked.table[i];
+    ranked.table[i] = first + CountCutsBelow(&searches[i].cuts[kRound + first], keys[i]) - 128;
+  }
+  if constexpr (kHasShuffle && !kHasPermute) {
+    // A shuffle looks up a chunk of 16 bytes, and gives 0 for an index below its chunk. So each
+    // chunk is XORed with the one before, and an entry is then the XOR of what all chunks give.
+    const hn::Full128<uint8_t> d;
+    for (uint8_t* chunk = &ranked.table[kMaxRankBytes - 16]; chunk > ranked.table.data();
+         chunk -= 16) {
+      hn::Store(hn::Xor(hn::Load(d, chunk), hn::Load(d, chunk - 16)), d, chunk);
+    }
+  }
+}
+
+// Looks entries up in a row's table, which has `chunks` x 16 of them.
+HWY_INLINE ByteVec LookUp(const uint8_t* table, size_t chunks, ByteVec entry) {
+  const Bytes d;
+  if constexpr (kHasPermute) {
+    const auto indices = hn::IndicesFromVec(d, entry);
+    if (16 * chunks <= kVecBytes) return hn::TableLookupLanes(hn::Load(d, table), indices);
+    return hn::TwoTablesLookupLanes(d, hn::Load(d, table), hn::Load(d, table + kVecBytes), indices);
+  } else if constexpr (kHasShuffle) {
+    ByteVec found = hn::TableLookupBytesOr0(hn::LoadDup128(d, table), entry);
+    for (size_t i = 1; i < chunks; ++i) {
+      entry = hn::Sub(entry, hn::Set(d, 16));
+      found = hn::Xor(found, hn::TableLookupBytesOr0(hn::LoadDup128(d, table + 16 * i), entry));
+    }
+    return found;
+  } else {
+    HWY_ALIGN uint8_t bytes[kVecBytes];
+    hn::Store(entry, d, bytes);
+    for (uint8_t& byte : bytes) byte = table[byte];
+    return hn::Load(d, bytes);
+  }
+}
+
+HWY_INLINE hn::Mask<Bytes> IsAbove(ByteVec a, ByteVec b) {
+  const SignedBytes d;
+  return hn::RebindMask(Bytes(), hn::Gt(hn::BitCast(d, a), hn::BitCast(d, b)));
+}
+
+// Reads one vector's worth of a group's trees, which start at `lane`.
+struct GroupPart {
+  HWY_INLINE ByteVec Entry(size_t test) const {
+    return hn::Load(Bytes(), &tests[test].entry[lane]);
+  }
+  HWY_INLINE ByteVec Rank(size_t test) const {
+    return hn::BitCast(Bytes(), hn::Load(SignedBytes(), &tests[test].rank[lane]));
+  }
+  HWY_INLINE hn::Mask<Bytes> IsInSet(size_t test) const {
+    return hn::LoadMaskBits(Bytes(), reinterpret_cast<const uint8_t*>(sets + test) + lane / 8);
+  }
+  template <bool kHasSets>
+  HWY_INLINE hn::Mask<Bytes> GoesRight(const uint8_t* table, size_t chunks, size_t test) const {
+    const auto is_above = IsAbove(LookUp(table, chunks, Entry(test)), Rank(test));
+    if constexpr (kHasSets) return hn::Or(is_above, IsInSet(test));
+    return is_above;
+  }
+
+  const ScanTest* tests;
+  const TreeBits* sets;  // A word for each test, if the forest has sets.
+  size_t lane;
+};
+
+// Gives each tree `load(node)`, for the node that it has reached on level kLevel of a complete
+// tree. `turns` has the trees that went right, for each level above.
+template <size_t kLevel, size_t kAbove = 0, class Load>
+ORTBOOST_UNROLL_CALLS ByteVec SelectNode(const hn::Mask<Bytes>* turns, Load load, size_t node = 0) {
+  if constexpr (kAbove == kLevel) {
+    return load(node);
+  } else {
+    return hn::IfThenElse(turns[kAbove], SelectNode<kLevel, kAbove + 1>(turns, load, 2 * node + 1),
+                          SelectNode<kLevel, kAbove + 1>(turns, load, 2 * node));
+  }
+}
+
+// The trees whose node, among the `count` from `first` on, is a set that sends the row right.
+HWY_NOINLINE hn::Mask<Bytes> SelectSet(const GroupPart& part, size_t first, size_t count,
+                                       ByteVec node) {
+  const Bytes d;
+  auto is_in_set = hn::MaskFalse(d);
+  for (size_t test = first; test < first + count; ++test, node = hn::Sub(node, hn::Set(d, 1))) {
+    is_in_set = hn::Or(is_in_set, hn::And(hn::Eq(node, hn::Zero(d)), part.IsInSet(test)));
+  }
+  return is_in_set;
+}
+
+// The number of a node within its level spells the way to it. A true mask is -1.
+HWY_INLINE ByteVec Child(ByteVec node, hn::Mask<Bytes> goes_right) {
+  return hn::Sub(hn::Add(node, node), hn::VecFromMask(Bytes(), goes_right));
+}
+
+// On each level, every tree selects the test of the node that it has reached, and answers only
+// that.
+template <bool kHasSets>
+HWY_NOINLINE ByteVec ScanComplete(const uint8_t* table, size_t chunks, size_t levels,
+                                  const GroupPart& shared) {
+  const GroupPart part = shared;
+  hn::Mask<Bytes> turns[kMaxLevels];
+  ByteVec node = hn::Zero(Bytes());
+  const auto descend = [&]<size_t kLevel>(std::integral_constant<size_t, kLevel>) HWY_ATTR {
+    constexpr size_t kFirst = (1 << kLevel) - 1;
+    const ByteVec entry =
+        SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Entry(kFirst + i); });
+    const ByteVec rank =
+        SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Rank(kFirst + i); });
+    turns[kLevel] = IsAbove(LookUp(table, chunks, entry), rank);
+    if constexpr (kHasSets) {
+      turns[kLevel] = hn::Or(turns[kLevel], SelectSet(part, kFirst, 1 << kLevel, node));
+    }
+    node = Child(node, turns[kLevel]);
+    return kLevel + 1 < levels;
+  };
+  [&]<size_t... kLevel>(std::index_sequence<kLevel...>) HWY_ATTR {
+    (descend(std::integral_constant<size_t, kLevel>()) && ...);
+  }(std::make_index_sequence<kMaxLevels>());
+  return node;
+}
+
+// Writes the number of the leaf that a row reaches in each tree of a group. The row's table has at
+// most kChunks x 16 entries.
+template <size_t kChunks, bool kHasSets>
+void ScanRow(const ScannedTrees& scanned, const ScanGroup& group, const uint8_t* table,
+             const TreeBits* sets, LeafNumber* numbers) {
+  const Bytes d;
+  constexpr size_t kParts = kScanTrees / kVecBytes;
+  const auto part = [&, tests = scanned.tests.data() + group.first_test](size_t i) {
+    return GroupPart{tests, sets, i * kVecBytes};
+  };
+  ByteVec leaves[kParts];
+  for (ByteVec& leaf : leaves) leaf = hn::Zero(d);
+
+  if (group.form == TreeForm::kSymmetric) {
+    for (size_t level = 0; level < group.levels; ++level) {
+      for (size_t i = 0; i < kParts; ++i) {
+        leaves[i] = Child(leaves[i], part(i).template GoesRight<kHasSets>(table, kChunks, level));
+      }
+    }
+  } else if (group.form == TreeForm::kComplete) {
+    for (size_t i = 0; i < kParts; ++i) {
+      leaves[i] = ScanComplete<kHasSets>(table, kChunks, group.levels, part(i));
+    }
+  } else {
+    // Each tree keeps the lowest leaf that the row may still reach. Parents come first, so a split
+    // is on the row's path exactly if that leaf is the split's first. If the row then goes right,
+    // the lowest leaf becomes the first of the right side.
+    const ScanPlace* places = scanned.places.data() + group.first_place;
+    for (size_t test = 0; test < group.tests; ++test) {
+      for (size_t i = 0; i < kParts; ++i) {
+        const auto goes_right = part(i).template GoesRight<kHasSets>(table, kChunks, test);
+        const ByteVec first = hn::Load(d, &places[test].first_leaf[i * kVecBytes]);
+        const ByteVec right = hn::Load(d, &places[test].first_right_leaf[i * kVecBytes]);
+        const ByteVec next = hn::IfThenElseZero(goes_right, right);
+        leaves[i] = hn::Max(leaves[i], hn::IfThenElseZero(hn::Eq(leaves[i], first), next));
+      }
+    }
+  }
+
+  const hn::Repartition<LeafNumber, Bytes> d16;
+  for (size_t i = 0; i < kParts; ++i, numbers += kVecBytes) {
+    hn::Store(hn::PromoteLowerTo(d16, leaves[i]), d16, numbers);
+    hn::Store(hn::PromoteUpperTo(d16, leaves[i]), d16, numbers + kVecBytes / 2);
+  }
+}
+
+// ScanRow for a table of this many entries.
+template <bool kHasSets>
+auto ScanRowFor(size_t entries) {
+  // Fewer variants are compiled where the size of the table makes less of a difference.
+  constexpr auto kUsed = [](size_t chunks) -> size_t {
+    if (!kHasShuffle) return 8;
+    return kHasPermute ? (chunks + 3) / 4 * 4 : chunks;
+  };
+  static constexpr std::array kByChunks = {
+      ScanRow<kUsed(1), kHasSets>, ScanRow<kUsed(2), kHasSets>, ScanRow<kUsed(3), kHasSets>,
+      ScanRow<kUsed(4), kHasSets>, ScanRow<kUsed(6), kHasSets>, ScanRow<kUsed(6), kHasSets>,
+      ScanRow<kUsed(8), kHasSets>, ScanRow<kUsed(8), kHasSets>};
+  return kByChunks[(std::max<size_t>(entries, 1) - 1) / 16];
+}
+
+// Writes, for each test of a group, the trees in which it is a set that sends the row right.
+HWY_INLINE void JoinSets(std::span<const TreeBits* const> tables, const ScanGroup& group,
+                         TreeBits* HWY_RESTRICT right) {
+  const size_t tests = group.tests;
+  std::copy_n(tables[0] + group.first_test, tests, right);
+  for (const TreeBits* table : tables.subspan(1)) {
+    const TreeBits* HWY_RESTRICT answers = table + group.first_test;
+    for (size_t i = 0; i < tests; ++i) right[i] |= answers[i];
+  }
+}
+
+void ScanTrees(const ScannedTrees& scanned, const RankedRows& ranked, const Totals& totals,
+               TreeQueue& queue) {
+  const bool has_sets = ranked.set_tables > 0;
+  const auto scan_row = (has_sets ? ScanRowFor<true> : ScanRowFor<false>)(ranked.entries);
+  HWY_ALIGN_MAX LeafNumber numbers[kScanRows * kScanTrees];
+  // Highway may read eight bytes wherever it loads a mask, so there is a spare word.
+  HWY_ALIGN_MAX TreeBits sets[kMaxScanLeaves];
+  const auto find = [&](TreeRange share) HWY_ATTR {
+    const ScanGroup& group = scanned.groups[share.first / kScanTrees];
+    for (size_t i = 0; i < ranked.rows.size(); ++i) {
+      const RankedRow& row = ranked.rows[i];
+      if (has_sets) JoinSets(std::span(row.sets).first(ranked.set_tables), group, sets);
+      scan_row(scanned, group, row.table.data(), sets, numbers + i * kScanTrees);
+    }
+  };
+  queue.Work(kScanTrees, find, [&](TreeRange share) {
+    scanned.leaves.AddByRow(share, numbers, ranked.rows.size(), totals);
+  });
+}
+
+template <class Real>
+void ScanRows(const ScanPlan<Real>& plan, const Matrix& input, const Totals& totals,
+              TreeQueue& queue) {
+  std::array<RankedRow, kScanRows> rows;
+  for (size_t row = 0; row < input.rows; ++row) RankRow(plan, input, row, rows[row]);
+  const RankedRows ranked{std::span(rows).first(input.rows), plan.searches.size(),
+                          plan.set_tables.size()};
+  ScanTrees(plan.scanned, ranked, totals, queue);
 }
 
 bool HasShuffles() { return kHasShuffle; }
@@ -97,77 +305,23 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortboost::trees {
-namespace {
 
-HWY_EXPORT(ScanGroup);
 HWY_EXPORT(HasShuffles);
-
-// The searches advance together, so that their loads overlap.
-template <class Real, class Value>
-void Rank(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, uint8_t* ranks) {
-  std::array<UnsignedKey<Real>, kMaxRankBytes> keys;
-  const size_t count = plan.ranked_columns.size();
-  for (size_t i = 0; i < count; ++i) {
-    const Column<Real>& column = plan.ranked_columns[i];
-    keys[i] =
-        Unsigned<Real>(KeyOf(static_cast<Real>(row[column.feature * stride]), column.nan_key));
-  }
-  std::array<uint32_t, kMaxRankBytes> nodes;
-  std::fill_n(nodes.begin(), count, 1);
-  for (size_t level = 0; level < 8; ++level) {
-    const UnsignedKey<Real>* cuts = plan.cuts.data();
-    for (size_t i = 0; i < count; ++i, cuts += 256)
-      nodes[i] = 2 * nodes[i] + (cuts[nodes[i]] < keys[i]);
-  }
-  for (size_t i = 0; i < count; ++i) ranks[i] = nodes[i] ^ 0x80;
-}
-
-// Writes, for each step, the trees whose split is a set that sends the row right.
-template <class Real, class Value>
-void TestSets(const ScanPlan<Real>& plan, const Value* row, ptrdiff_t stride, TreeBits* right) {
-  const size_t steps = plan.groups.items.size();
-  std::fill_n(right, steps, 0);
-  for (const auto& [column, cuts, table] : plan.set_tables) {
-    const Key<Real> key = KeyOf(static_cast<Real>(row[column.feature * stride]), column.nan_key);
-    const size_t near = PositionOf<Key<Real>>(cuts, key), rank = near + (cuts[near] < key);
-    for (size_t step = 0; step < steps; ++step) right[step] |= table[rank * steps + step];
-  }
-}
-
-}  // namespace
 
 bool ScanHasShuffles() { return HWY_DYNAMIC_DISPATCH(HasShuffles)(); }
 
 template <class Real>
-void Scan(const ScanPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
-          const Totals& totals) {
-  alignas(64) std::array<uint8_t, kMaxRankBytes> ranks{};
-  alignas(64) std::array<uint8_t, kScanTrees> numbers;
-  std::array<Token, kScanTrees> tokens;
-  thread_local simd::Scratch scratch;
-  // Highway may read eight bytes wherever it loads a mask.
-  TreeBits* sets =
-      plan.set_tables.empty() ? nullptr : scratch.Reserve<TreeBits>(plan.groups.items.size() + 1);
-  for (size_t row = 0; row < input.rows; ++row) {
-    input.VisitAs<Real>([&](const auto* values) {
-      values += ptrdiff_t(row) * input.row_stride;
-      Rank(plan, values, input.column_stride, ranks.data());
-      if (sets) TestSets(plan, values, input.column_stride, sets);
+void Scan(const ScanPlan<Real>& plan, const Matrix& input, const Totals& totals, const Team& team) {
+  for (size_t first = 0; first < input.rows; first += kScanRows) {
+    const Matrix rows = input.Rows(first, std::min(kScanRows, input.rows - first));
+    team.Share({0, plan.scanned.leaves.trees()}, [&](TreeQueue& queue) {
+      HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(ScanRows<Real>)(plan, rows, totals.From(first), queue);
     });
-    for (size_t first = 0; first < plan.tokens.size(); first += kScanTrees) {
-      const size_t group = first / kScanTrees;
-      HWY_DYNAMIC_DISPATCH(ScanGroup)(plan.groups[group], ranks.data(), plan.ranked_columns.size(),
-                                      sets ? sets + plan.groups.bounds[group] : nullptr,
-                                      numbers.data());
-      const size_t count = std::min(kScanTrees, plan.tokens.size() - first);
-      for (size_t i = 0; i < count; ++i) tokens[i] = plan.tokens[first + i][numbers[i]];
-      leaves.AddTrees(first, tokens.data(), count, totals.From(row));
-    }
   }
 }
 
-template void Scan(const ScanPlan<float>&, const LeafTable&, const Matrix&, const Totals&);
-template void Scan(const ScanPlan<double>&, const LeafTable&, const Matrix&, const Totals&);
+template void Scan(const ScanPlan<float>&, const Matrix&, const Totals&, const Team&);
+template void Scan(const ScanPlan<double>&, const Matrix&, const Totals&, const Team&);
 
 }  // namespace ortboost::trees
 #endif

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "trees/kernels/common/column_map.h"
 #include "trees/kernels/scan/scan.h"
@@ -6,154 +7,210 @@
 namespace ortboost::trees {
 namespace {
 
-constexpr size_t kCutsPerByte = 255, kMaxSetTableBytes = 16 << 20;
+// A lopsided group looks an entry of the table up for every split. A complete group does so once
+// for each level, and only selects among its splits, which costs about a fifth as much for each.
+TreeForm FormOf(std::span<const UnfoldedTree> trees, size_t levels, size_t most_splits) {
+  if ((size_t{1} << std::min<size_t>(levels, 9)) > kMaxScanLeaves) return TreeForm::kLopsided;
+  if (std::ranges::all_of(trees, &UnfoldedTree::IsSymmetric)) return TreeForm::kSymmetric;
+  // Beyond this, the padding costs a single row more in memory than it saves in arithmetic.
+  return (size_t{1} << levels) <= 3 * most_splits ? TreeForm::kComplete : TreeForm::kLopsided;
+}
 
 template <class Real>
 class ScanPlanner {
  public:
-  ScanPlanner(const Forest& forest, const LeafTable& leaves, std::span<const Subtree> trees)
-      : forest_(forest), leaves_(leaves), map_(forest, columns_), cuts_(forest) {
-    for (size_t tree = 0; tree < trees.size(); ++tree) {
-      if (tree % kScanTrees == 0) plan_.groups.bounds.push_back(plan_.groups.bounds.back());
-      const uint32_t first = plan_.groups.bounds.end()[-2];
-      uint32_t& end = plan_.groups.bounds.back();
-      end = std::max(end, first + uint32_t(trees[tree].leaves) - 1);
-    }
-  }
+  ScanPlanner(const Forest& forest, const LeafTable& leaves)
+      : forest_(forest),
+        map_(forest),
+        cut_maker_(forest),
+        plan_{{}, {}, {}, {{}, {}, {}, NumberedLeaves(leaves)}} {}
 
   std::optional<ScanPlan<Real>> Plan() && {
-    if (columns_.size() > kMaxRankBytes + 1) return std::nullopt;
+    if (map_.columns().size() > kMaxRankBytes + 1) return std::nullopt;
     CollectCuts();
-    if (!ChooseBytes() || !MakeSetTables()) return std::nullopt;
-    plan_.groups.items.resize(steps());
-    for (size_t tree = 0; tree < forest_.roots.size(); ++tree) AddTree(tree);
-    // So far, a bit marks the ranks at which its set's answer changes.
-    for (SetTable<Real>& table : plan_.set_tables) {
-      for (size_t i = steps(); i < table.right.size(); ++i) {
-        table.right[i] ^= table.right[i - steps()];
-      }
+    if (!AddSearches()) return std::nullopt;
+    const std::vector<size_t> order = plan_.scanned.leaves.BestOrder({0, forest_.roots.size()});
+    for (size_t first = 0; first < order.size(); first += kScanTrees) {
+      AddGroup(std::span(order).subspan(first, std::min(kScanTrees, order.size() - first)));
     }
+    if (!AddSetTables()) return std::nullopt;
     return std::move(plan_);
   }
 
  private:
+  // The number of a test with one cut is 256 times its entry, plus its rank. Sets follow those.
+  static constexpr uint32_t kFirstSet = kMaxRankBytes * 256;
+  static constexpr size_t kMostCuts = RankSearch<Real>::kMostCuts;
+
   struct ColumnCuts {
     std::vector<Key<Real>> of_thresholds, of_sets;
-    size_t first_byte = 0, set_table = 0;
+    size_t first_entry = 0, set_table = 0;
+  };
+  // A column, and the cuts of a test on it.
+  using Set = std::pair<uint32_t, std::vector<Key<Real>>>;
+  struct SetUse {
+    uint32_t set, test, lane;
   };
 
-  size_t steps() const { return plan_.groups.bounds.back(); }
-
-  CutTest<Real> CutsOf(const Split& split) { return cuts_.ToCuts(split, map_.NanKey(split)); }
+  CutTest<Real> CutsOf(const Split& split, size_t column) {
+    return cut_maker_.ToCuts(split, map_.columns()[column].nan_key);
+  }
 
   void CollectCuts() {
-    by_column_.resize(columns_.size());
+    const size_t columns = map_.columns().size();
+    std::vector<DistinctKeys<Key<Real>>> of_thresholds(columns), of_sets(columns);
     for (const Split& split : forest_.splits) {
-      ColumnCuts& column = by_column_[map_.ColumnOf(split)];
-      const std::span<const Key<Real>> cuts = CutsOf(split).cuts;
-      auto& keys = cuts.size() == 1 ? column.of_thresholds : column.of_sets;
-      keys.insert(keys.end(), cuts.begin(), cuts.end());
+      const size_t column = map_.ColumnOf(split);
+      const std::span<const Key<Real>> cuts = CutsOf(split, column).cuts;
+      (cuts.size() == 1 ? of_thresholds : of_sets)[column].Add(cuts);
+      cut_count_ += cuts.size();
     }
-    for (ColumnCuts& column : by_column_) {
-      SortUnique(column.of_thresholds);
-      SortUnique(column.of_sets);
+    for (size_t i = 0; i < columns; ++i) {
+      by_column_.push_back({std::move(of_thresholds[i]).Sorted(), std::move(of_sets[i]).Sorted()});
     }
   }
 
-  bool ChooseBytes() {
-    for (size_t column = 0; column < columns_.size(); ++column) {
+  bool AddSearches() {
+    for (size_t column = 0; column < by_column_.size(); ++column) {
       const std::span<const Key<Real>> cuts = by_column_[column].of_thresholds;
-      by_column_[column].first_byte = plan_.ranked_columns.size();
-      for (size_t first = 0; first < cuts.size(); first += kCutsPerByte) {
-        if (plan_.ranked_columns.size() == kMaxRankBytes) return false;
-        plan_.ranked_columns.push_back(columns_[column]);
-        AddSearch(cuts.subspan(first));
+      by_column_[column].first_entry = plan_.searches.size();
+      for (size_t first = 0; first < cuts.size(); first += kMostCuts) {
+        if (plan_.searches.size() == kMaxRankBytes) return false;
+        plan_.ranked_columns.push_back(map_.columns()[column]);
+        AddSearch(cuts.subspan(first, std::min(kMostCuts, cuts.size() - first)));
       }
     }
     return true;
   }
 
   void AddSearch(std::span<const Key<Real>> sorted) {
-    plan_.cuts.push_back(0);
-    for (size_t stride = kCutsPerByte + 1; stride > 1; stride /= 2) {
-      for (size_t cut = stride / 2 - 1; cut < kCutsPerByte; cut += stride) {
-        plan_.cuts.push_back(Unsigned<Real>(cut < sorted.size() ? sorted[cut] : kHighestKey<Real>));
-      }
+    constexpr size_t kRound = RankSearch<Real>::kRound;
+    auto& cuts = plan_.searches.emplace_back().cuts;
+    cuts.fill(kHighestKey<Real>);
+    std::ranges::copy(sorted, cuts.begin() + kRound);
+    for (size_t i = 0; i < kRound; ++i) cuts[i] = cuts[kRound + i * kRound + kRound - 1];
+  }
+
+  NumberedTest Number(const Split& split) {
+    const uint32_t column = map_.ColumnOf(split);
+    const CutTest<Real> test = CutsOf(split, column);
+    if (test.cuts.size() == 1) {
+      const ColumnCuts& cuts = by_column_[column];
+      const size_t rank = PositionOf<Key<Real>>(cuts.of_thresholds, test.cuts[0]);
+      const size_t entry = cuts.first_entry + rank / kMostCuts;
+      return {uint32_t(256 * entry + rank % kMostCuts), test.left, test.right};
+    }
+    const auto [set, is_new] =
+        set_numbers_.try_emplace({column, {test.cuts.begin(), test.cuts.end()}}, sets_.size());
+    if (is_new) sets_.push_back(&set->first);
+    return {kFirstSet + set->second, test.left, test.right};
+  }
+
+  void AddGroup(std::span<const size_t> indices) {
+    std::vector<UnfoldedTree> trees;
+    uint32_t levels = 0, splits = 0;
+    for (const size_t index : indices) {
+      const UnfoldedTree& tree = trees.emplace_back(
+          forest_, forest_.roots[index], [this](const Split& split) { return Number(split); });
+      levels = std::max(levels, tree.root().levels);
+      splits = std::max(splits, tree.root().leaves - 1);
+    }
+    ScannedTrees& scanned = plan_.scanned;
+    ScanGroup group{FormOf(trees, levels, splits), levels, uint32_t(scanned.tests.size()), splits,
+                    uint32_t(scanned.places.size())};
+    if (group.form == TreeForm::kSymmetric) group.tests = levels;
+    if (group.form == TreeForm::kComplete) group.tests = (1U << levels) - 1;
+    if (group.form == TreeForm::kLopsided) scanned.places.resize(group.first_place + splits);
+    ScanTest failed{};
+    failed.rank.fill(ScanTest::kNever);
+    scanned.tests.resize(group.first_test + group.tests, failed);
+    scanned.groups.push_back(group);
+    for (size_t lane = 0; lane < trees.size(); ++lane) {
+      const std::vector<NodeRef> leaves = group.form == TreeForm::kLopsided
+                                              ? AddLopsided(trees[lane], group, lane)
+                                              : AddByLevels(trees[lane], group, lane);
+      scanned.leaves.Append(forest_, indices[lane], leaves);
     }
   }
 
-  bool MakeSetTables() {
-    size_t bytes = 0;
-    for (size_t column = 0; column < columns_.size(); ++column) {
+  // These two return the tree's leaves.
+  std::vector<NodeRef> AddLopsided(const UnfoldedTree& tree, const ScanGroup& group, size_t lane) {
+    size_t step = 0;
+    for (const UnfoldedTree::Node& node : tree.nodes()) {
+      if (!node.IsSplit()) continue;
+      ScanPlace& place = plan_.scanned.places[group.first_place + step];
+      place.first_leaf[lane] = node.first_leaf;
+      place.first_right_leaf[lane] = tree.Right(node).first_leaf;
+      SetTest(group.first_test + step++, lane, node.test);
+    }
+    return tree.Leaves();
+  }
+
+  std::vector<NodeRef> AddByLevels(const UnfoldedTree& tree, const ScanGroup& group, size_t lane) {
+    UnfoldedTree::Padded padded = tree.Pad(group.levels);
+    for (size_t i = 0; i < group.tests; ++i) {
+      const size_t place = group.form == TreeForm::kSymmetric ? (size_t{1} << i) - 1 : i;
+      if (padded.splits[place]) SetTest(group.first_test + i, lane, padded.splits[place]->test);
+    }
+    return std::move(padded.leaves);
+  }
+
+  void SetTest(size_t index, size_t lane, uint32_t number) {
+    if (number >= kFirstSet) {
+      set_uses_.push_back({number - kFirstSet, uint32_t(index), uint32_t(lane)});
+      return;
+    }
+    ScanTest& test = plan_.scanned.tests[index];
+    test.entry[lane] = number / 256;
+    test.rank[lane] = int8_t(int(number % 256) - 128);
+  }
+
+  bool AddSetTables() {
+    // The tables grow with the product of cuts and tests, and must not dwarf the forest.
+    const size_t most_words = std::min<size_t>(2 << 20, 64 * cut_count_ + (256 << 10));
+    const size_t tests = plan_.scanned.tests.size();
+    size_t words = 0;
+    for (size_t column = 0; column < by_column_.size(); ++column) {
       const std::vector<Key<Real>>& cuts = by_column_[column].of_sets;
       if (cuts.empty()) continue;
-      const size_t words = (cuts.size() + 1) * steps();
-      bytes += words * sizeof(TreeBits);
-      if (bytes > kMaxSetTableBytes) return false;
+      const size_t size = (cuts.size() + 1) * tests;
+      words += size;
+      if (words > most_words) return false;
       by_column_[column].set_table = plan_.set_tables.size();
-      plan_.set_tables.push_back({columns_[column], cuts, std::vector<TreeBits>(words)});
+      plan_.set_tables.push_back({map_.columns()[column], cuts, std::vector<TreeBits>(size)});
+    }
+    // First a bit marks the ranks at which a set's answer changes. A running XOR then gives the
+    // answers themselves.
+    for (const SetUse& use : set_uses_) {
+      const auto& [column, cuts] = *sets_[use.set];
+      SetTable<Real>& table = plan_.set_tables[by_column_[column].set_table];
+      for (const Key<Real> cut : cuts) {
+        const size_t rank = PositionOf<Key<Real>>(table.cuts, cut) + 1;
+        table.right[rank * tests + use.test] ^= TreeBits{1} << use.lane;
+      }
+    }
+    for (SetTable<Real>& table : plan_.set_tables) {
+      for (size_t i = tests; i < table.right.size(); ++i) table.right[i] ^= table.right[i - tests];
     }
     return true;
   }
 
-  void AddTest(const ColumnCuts& column, std::span<const Key<Real>> cuts, size_t step,
-               size_t lane) {
-    ScanStep& tests = plan_.groups.items[step];
-    if (cuts.size() == 1) {
-      const size_t rank = PositionOf<Key<Real>>(column.of_thresholds, cuts[0]);
-      tests.byte[lane] = column.first_byte + rank / kCutsPerByte;
-      tests.rank[lane] = int8_t(int(rank % kCutsPerByte) - 128);
-      return;
-    }
-    tests.rank[lane] = INT8_MAX;
-    for (const Key<Real> cut : cuts) {
-      const size_t rank = PositionOf<Key<Real>>(column.of_sets, cut) + 1;
-      plan_.set_tables[column.set_table].right[rank * steps() + step] ^= TreeBits{1} << lane;
-    }
-  }
-
-  void AddTree(size_t tree) {
-    constexpr size_t kNoParent = SIZE_MAX;
-    const size_t lane = tree % kScanTrees;
-    std::vector<ScanStep>& steps = plan_.groups.items;
-    size_t next_step = plan_.groups.bounds[tree / kScanTrees], leaves = 0;
-    // Each node comes with the step of which it is the right child.
-    std::vector<std::pair<NodeRef, size_t>> stack = {{forest_.roots[tree], kNoParent}};
-    while (!stack.empty()) {
-      const auto [node, parent] = stack.back();
-      stack.pop_back();
-      if (parent != kNoParent) steps[parent].first_right_leaf[lane] = leaves;
-      if (IsLeaf(node)) {
-        plan_.tokens.items.push_back(leaves_.TokenOf(forest_, node));
-        ++leaves;
-        continue;
-      }
-      const Split& split = forest_.splits[node];
-      const CutTest<Real> test = CutsOf(split);
-      AddTest(by_column_[map_.ColumnOf(split)], test.cuts, next_step, lane);
-      steps[next_step].first_leaf[lane] = leaves;
-      stack.insert(stack.end(), {{test.right, next_step++}, {test.left, kNoParent}});
-    }
-    plan_.tokens.Close();
-  }
-
   const Forest& forest_;
-  const LeafTable& leaves_;
-  std::vector<Column<Real>> columns_;
   ColumnMap<Real> map_;
+  CutMaker<Real> cut_maker_;
   std::vector<ColumnCuts> by_column_;
-  CutMaker<Real> cuts_;
+  size_t cut_count_ = 0;
+  std::map<Set, uint32_t> set_numbers_;
+  std::vector<const Set*> sets_;  // By number.
+  std::vector<SetUse> set_uses_;
   ScanPlan<Real> plan_;
 };
 
 }  // namespace
 
 template <class Real>
-std::optional<ScanPlan<Real>> ScanPlan<Real>::From(const Forest& forest, const LeafTable& leaves,
-                                                   std::span<const Subtree> trees) {
-  const auto too_large = [](const Subtree& tree) { return tree.leaves > kMaxScanLeaves; };
-  if (std::ranges::any_of(trees, too_large)) return std::nullopt;
-  return ScanPlanner<Real>(forest, leaves, trees).Plan();
+std::optional<ScanPlan<Real>> ScanPlan<Real>::From(const Forest& forest, const LeafTable& leaves) {
+  return ScanPlanner<Real>(forest, leaves).Plan();
 }
 
 template struct ScanPlan<float>;

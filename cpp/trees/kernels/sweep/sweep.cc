@@ -2,149 +2,101 @@
 
 #include "simd/config.h"
 #include "simd/prefetcher.h"
+#include "simd/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "trees/kernels/sweep/sweep.cc"
 #include <hwy/foreach_target.h>
 
-#include "trees/kernels/sweep/bin-inl.h"
 #include "trees/kernels/sweep/look_up-inl.h"
+#include "trees/kernels/sweep/number-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortboost::trees::HWY_NAMESPACE {
 
-// Fills `reached`, the R of sweep.h, with empty masks from `leaves` to the next multiple of 8.
-HWY_INLINE void Reach(std::span<const SweepStep> steps, size_t leaves, const RowMask* masks,
-                      RowMask* reached) {
-  for (size_t i = 0; i < 8; ++i) RowBits::None().Store(reached + leaves + i);
-  for (const SweepStep& step : steps) {
-    const RowBits lo = RowBits::Load(reached, step.lo), hi = RowBits::Load(reached, step.hi);
-    const RowBits mid = hi | (lo & RowBits::Load(masks, step.test));
-    const RowBits left = mid | (lo & RowBits::Load(masks, step.left_test));
-    const RowBits right = hi | (mid & RowBits::Load(masks, step.right_test));
-    const size_t mid_slot = step.mid, left_slot = step.left_mid, right_slot = step.right_mid;
-    mid.Store(reached, mid_slot);
-    left.Store(reached, left_slot);
-    right.Store(reached, right_slot);
-  }
-}
+static_assert(kSweepRows == kAdjacentRows);
 
-// Bit b of a number flips at each multiple of 2^b, so it is the XOR of R at those multiples.
-// First each R[i] joins the highest bit that it flips, and then the lower bits take that in.
-HWY_INLINE void Number(const RowMask* reached, size_t leaves, RowMask* bits) {
-  RowBits bit0 = RowBits::None(), bit1 = bit0, bit2 = bit0;
-  for (size_t first = 0; first < leaves; first += 8) {
-    const auto at = [&](size_t i) HWY_ATTR { return RowBits::Load(reached + first + i); };
-    bit0 = bit0 ^ (at(1) ^ at(3)) ^ (at(5) ^ at(7));
-    bit1 = bit1 ^ at(2) ^ at(6);
-    bit2 = bit2 ^ at(4);
-    if (first == 0) continue;
-    RowMask* highest = bits + std::countr_zero(first);
-    (RowBits::Load(highest) ^ at(0)).Store(highest);
-  }
-  RowBits higher = RowBits::None();
-  for (size_t bit = leaves > 256 ? 15 : 7; bit > 2; --bit) {
-    higher = higher ^ RowBits::Load(bits + bit);
-    higher.Store(bits + bit);
-  }
-  (higher = higher ^ bit2).Store(bits + 2);
-  (higher = higher ^ bit1).Store(bits + 1);
-  (higher ^ bit0).Store(bits);
-}
+// What a thread needs for steps 2 and 3. It is too large for a small stack.
+struct alignas(64) SweepMemory {
+  static constexpr size_t kTrees = 16;  // In a share.
 
-// Sends the rows in `reach` down from split `node` of a complete tree, which has kLevels left.
-template <size_t kLevels>
-HWY_INLINE void Route(ByteVec reach, size_t node, const uint32_t* tests, const uint8_t* masks,
-                      ByteVec* bits) {
-  const ByteVec right = hn::And(reach, hn::Load(Bytes(), masks + size_t{8} * tests[node]));
-  bits[kLevels - 1] = hn::Or(bits[kLevels - 1], right);
-  if constexpr (kLevels > 1) {
-    Route<kLevels - 1>(hn::Xor(reach, right), 2 * node + 1, tests, masks, bits);
-    Route<kLevels - 1>(right, 2 * node + 2, tests, masks, bits);
-  }
-}
+  // The leaf numbers of each tree: its low bytes if its weights fit in registers, or else in full.
+  uint8_t packed[kTrees][kSweepRows];
+  LeafNumber numbers[kTrees][kSweepRows];
+  uint8_t high_bytes[kSweepRows];
+  uint8_t beyond[(kSpareLeaf + 1) * MaskBytes(kSweepRows)];
+};
 
-template <size_t kLevels>
-void NumberComplete(const uint32_t* tests, const RowMask* masks, RowMask* bits) {
-#pragma GCC unroll 1
-  for (size_t offset = 0; offset < sizeof(RowMask); offset += kVecBytes) {
-    ByteVec part[kLevels];
-    for (ByteVec& bit : part) bit = hn::Zero(Bytes());
-    Route<kLevels>(hn::Set(Bytes(), 0xFF), 0, tests, masks->bytes.data() + offset, part);
-    for (size_t i = 0; i < kLevels; ++i) hn::Store(part[i], Bytes(), &bits[i].bytes[offset]);
-  }
-}
+// Steps 2 and 3. `next_rows` are fetched into the cache on the way.
+void SweepTrees(const SweptTrees& swept, const uint8_t* masks, size_t rows,
+                std::span<const std::byte> next_rows, const Totals& totals, TreeQueue& queue) {
+  thread_local simd::Scratch scratch;
+  SweepMemory& memory = *scratch.Reserve<SweepMemory>(1);
+  std::fill_n(memory.beyond, MaskBytes(rows), 0xFF);
+  decltype(&NumberLeaves<8>) number_leaves = nullptr;
+  WithMaskBytes(rows, [&](auto bytes) { number_leaves = NumberLeaves<bytes>; });
+  const auto fits_registers = [&, most = MostLeavesInRegisters(swept.leaves.table())](size_t tree) {
+    return swept.trees[tree].leaves <= most;
+  };
+  simd::Prefetcher prefetcher(next_rows, swept.trees.size());
 
-// Writes the bits of the leaf numbers. `bits` starts empty.
-template <class Real>
-HWY_INLINE void SweepTreeAt(const SweepPlan<Real>& plan, size_t index, const RowMask* masks,
-                            RowMask* reached, RowMask* bits) {
-  static constexpr std::array kByLevels = {NumberComplete<2>,
-                                           NumberComplete<3>,
-                                           NumberComplete<4>,
-                                           NumberComplete<5>,
-                                           NumberComplete<6>,
-                                           NumberComplete<7>,
-                                           NumberComplete<kMaxCompleteLevels>};
-  const SweepTree& tree = plan.trees[index];
-  const std::span<const uint32_t> tests = plan.tests[index];
-  switch (tree.form) {
-    case TreeForm::kSymmetric:
-      for (size_t i = 0; i < tests.size(); ++i) {
-        RowBits::Load(masks, tests[i]).Store(bits + tests.size() - 1 - i);
+  const auto find = [&](TreeRange share) HWY_ATTR {
+    for (size_t tree = share.first; tree < share.last; ++tree) {
+      prefetcher.FetchShare();
+      uint8_t* low = memory.packed[tree - share.first];
+      number_leaves(swept, tree, rows, masks, memory.beyond, low, memory.high_bytes);
+      if (fits_registers(tree)) continue;
+      Unpack(low, swept.trees[tree].leaves > 256 ? memory.high_bytes : nullptr, rows,
+             memory.numbers[tree - share.first]);
+    }
+  };
+  const auto add = [&](TreeRange share) HWY_ATTR {
+    for (size_t tree = share.first; tree < share.last;) {
+      const size_t first = tree++;
+      if (fits_registers(first)) {
+        AddInRegisters(swept, first, memory.packed[first - share.first], rows, totals);
+        continue;
       }
-      break;
-    case TreeForm::kComplete:  // A tree of one level is symmetric.
-      kByLevels[std::countr_zero(tree.leaves) - 2](tests.data(), masks, bits);
-      break;
-    case TreeForm::kLopsided:
-      Reach(plan.steps[index], tree.leaves, masks, reached);
-      Number(reached, tree.leaves, bits);
-      break;
-  }
+      while (tree < share.last && !fits_registers(tree)) ++tree;
+      swept.leaves.AddByTree({first, tree}, memory.numbers[first - share.first], rows, totals);
+    }
+  };
+  queue.Work(SweepMemory::kTrees, find, add);
 }
-
-template <class Real>
-void SweepBlock(const SweepPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
-                const Totals& totals, simd::Scratch& scratch, RowMask* reached) {
-  const RowMask* masks = Bin(plan, input, scratch);
-  RowBits::All().Store(reached);
-  // The next block arrives while the trees compute, if it is read whole and fits beside the masks.
-  const std::span<const std::byte> next_rows = input.NextRows();
-  const bool fetches = next_rows.size() <= 256 << 10 && 2 * plan.columns.size() > input.columns;
-  simd::Prefetcher next(next_rows.first(fetches ? next_rows.size() : 0), plan.trees.size());
-  for (size_t index = 0; index < plan.trees.size(); ++index) {
-    next.FetchShare();
-    RowMask bits[16];
-    for (size_t bit = 0; bit < 8; ++bit) RowBits::None().Store(bits + bit);
-    if (plan.trees[index].leaves > 256) std::fill_n(bits + 8, 8, RowMask{});
-    SweepTreeAt(plan, index, masks, reached, bits);
-    LookUp(plan, index, leaves, bits, input.rows, totals);
-  }
-}
-
-uint32_t BinaryLevelsInRegisters() { return kVecBytes == 64 ? 8 : 5; }
 
 }  // namespace ortboost::trees::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortboost::trees {
+namespace {
 
-HWY_EXPORT(BinaryLevelsInRegisters);
+HWY_EXPORT(SweepTrees);
 
-uint32_t CutSearch::MaxBinaryLevels() { return HWY_DYNAMIC_DISPATCH(BinaryLevelsInRegisters)(); }
-
-template <class Real>
-void Sweep(const SweepPlan<Real>& plan, const LeafTable& leaves, const Matrix& input,
-           const Totals& totals) {
-  thread_local simd::Scratch masks, reached;
-  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(SweepBlock<Real>)
-  (plan, leaves, input, totals, masks, reached.Reserve<RowMask>(kSpareSlot + 1));
+// The next block, if most of it will be read and it fits in the cache beside the masks.
+std::span<const std::byte> WorthFetching(const Matrix& input, size_t columns_read) {
+  const std::span<const std::byte> next_rows = input.NextRows();
+  const bool pays = next_rows.size() <= 256 << 10 && 2 * columns_read > input.columns;
+  return next_rows.first(pays ? next_rows.size() : 0);
 }
 
-template void Sweep(const SweepPlan<float>&, const LeafTable&, const Matrix&, const Totals&);
-template void Sweep(const SweepPlan<double>&, const LeafTable&, const Matrix&, const Totals&);
+}  // namespace
+
+template <class Real>
+void Sweep(const SweepPlan<Real>& plan, const Matrix& input, const Totals& totals,
+           const Team& team) {
+  team.Share({0, plan.swept.trees.size()}, [&](TreeQueue& queue) {
+    thread_local simd::Scratch scratch;
+    uint8_t* masks =
+        scratch.Reserve<uint8_t>((plan.bins.mask_count() + kSpareMasks) * MaskBytes(input.rows));
+    Bin(plan.bins, input, masks);
+    HWY_DYNAMIC_DISPATCH(SweepTrees)(plan.swept, masks, input.rows,
+                                     WorthFetching(input, plan.bins.columns.size()), totals, queue);
+  });
+}
+
+template void Sweep(const SweepPlan<float>&, const Matrix&, const Totals&, const Team&);
+template void Sweep(const SweepPlan<double>&, const Matrix&, const Totals&, const Team&);
 
 }  // namespace ortboost::trees
 #endif

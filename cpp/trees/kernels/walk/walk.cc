@@ -1,239 +1,382 @@
-// Scalar on purpose: gathers are no faster than loads on Zen 3 or Ice Lake, and CMake keeps the
-// compiler from vectorising this file.
+// Scalar on purpose: gathers are no faster than loads on Zen 3, Skylake or Ice Lake, and CMake
+// keeps the compiler from vectorising this file.
 #include "trees/kernels/walk/walk.h"
 
 #include <array>
-#include <optional>
+#include <utility>
 
 #include "simd/prefetcher.h"
 #include "simd/scratch.h"
-#include "trees/kernels/common/tile.h"
 #include "trees/kernels/walk/tree_top.h"
 
 namespace ortboost::trees {
 namespace {
 
-constexpr size_t kPaths = kGroupRows;
+// The paths that go in lockstep.
+constexpr size_t kLockstep = kGroupRows;
 
-// The keys of one row that was not converted beforehand.
+// The two sources of keys. `Start` says where a row begins, `At` reads one of its keys, and
+// `Prefetch` says that `At` will soon be called.
+template <class Real>
+struct TileKeys {
+  ptrdiff_t Start(size_t row) const {
+    return ptrdiff_t(row / kGroupRows * kGroupRows * columns + row % kGroupRows);
+  }
+  UnsignedKey<Real> At(ptrdiff_t start, size_t place) const { return (tile + start)[place]; }
+  void Prefetch(ptrdiff_t, size_t) const {}  // A tile is in the cache.
+
+  const UnsignedKey<Real>* tile;
+  size_t columns;
+};
+
 template <class Real, class Value>
-struct RawRow {
-  UnsignedKey<Real> operator[](size_t place) const {
+struct InputKeys {
+  ptrdiff_t Start(size_t row) const { return ptrdiff_t(row) * row_stride; }
+  UnsignedKey<Real> At(ptrdiff_t start, size_t place) const {
     const Column<Real>& column = columns[place / kGroupRows];
-    const auto value = static_cast<Real>(values[column.feature * stride]);
-    return Unsigned<Real>(KeyOf(value, column.nan_key)) & -UnsignedKey<Real>{place != 0};
+    const auto value = static_cast<Real>((values + start)[column.feature * column_stride]);
+    const UnsignedKey<Real> none_for_leaves = place == 0 ? 0 : ~UnsignedKey<Real>{0};
+    return Unsigned<Real>(KeyOf(value, column.nan_key)) & none_for_leaves;
+  }
+  // `At` has so many instructions that the CPU would overlap only a few of its cache misses.
+  void Prefetch(ptrdiff_t start, size_t place) const {
+    __builtin_prefetch(values + start + columns[place / kGroupRows].feature * column_stride);
   }
 
   const Value* values;
-  ptrdiff_t stride;
+  ptrdiff_t row_stride, column_stride;
   const Column<Real>* columns;
 };
 
-// What a group of paths needs to know of its trees.
-struct Depths {
-  uint32_t blind = 0, full = 0;
-
-  void Add(const WalkTree& tree) {
-    blind = std::max(blind, tree.blind_steps);
-    full = std::max(full, tree.size.depth);
-  }
+// One row on its way through one tree.
+struct Path {
+  ptrdiff_t row_start;
+  uint32_t node;
+  uint32_t slot;  // Where its token goes.
 };
 
-// Takes up to kPaths paths from their roots to their leaves in lockstep, and writes their tokens.
-// If kUnrolled, there are exactly kPaths, and most stay in registers.
-template <bool kUnrolled, class Node, class RootOf, class KeyAt, class Token>
-[[gnu::noinline]] void Descend(const Node* nodes, size_t paths, RootOf root_of, KeyAt key_at,
-                               Depths depths, Token* tokens) {
-  std::array<size_t, kPaths> at;
-  const auto each = [paths](auto act) __attribute__((always_inline)) {
-    if constexpr (kUnrolled) {
-#pragma GCC unroll 16
-      for (size_t path = 0; path < kPaths; ++path) act(path);
-    } else {
-#pragma GCC unroll 1
-      for (size_t path = 0; path < paths; ++path) act(path);
-    }
-  };
-  const auto step = [&](size_t path) __attribute__((always_inline)) {
-    const size_t node = at[path];
-    at[path] = node + nodes[node].jump + (nodes[node].cut < key_at(path, nodes[node].place));
-  };
-  each([&](size_t path) { at[path] = root_of(path); });
-  for (size_t left = depths.blind; left > 0; --left) each(step);
-  for (bool may_go_on = depths.blind < depths.full; may_go_on;) {
-    decltype(Node::jump) jumps = 0;
-    each(step);
-    each([&](size_t path) { step(path), jumps |= nodes[at[path]].jump; });
-    may_go_on = jumps != 0;
-  }
-  each([&](size_t path) { tokens[path] = nodes[at[path]].cut; });
+template <class Node, class Key>
+[[gnu::always_inline]] inline size_t NextNode(const Node* nodes, size_t node, Key key) {
+  return node + nodes[node].jump + (nodes[node].cut < key ? 1 : 0);
 }
 
+// Takes kLockstep paths `steps` steps on. The paths belong to one row if kRowStep is 0, and to the
+// rows of one group if it is 1.
+//
+// `places`, `cuts` and `jumps` are all the same nodes. If the compiler knew, it would spend an
+// instruction on each node's address, where a step otherwise has five.
+template <size_t kRowStep, class Node, class Key>
+[[gnu::noinline]] void StepTogether(const Node* places, const Node* cuts, const Node* jumps,
+                                    const Key* keys, size_t steps, Key* reached) {
+  const auto next = [=](size_t node, const Key* row) {
+    return node + jumps[node].jump + (cuts[node].cut < row[places[node].place] ? 1 : 0);
+  };
+  // Eight paths fit in registers. Paths through different trees miss the cache more often, and gain
+  // more from overlapping than they lose by spilling.
+  constexpr size_t kAtOnce = kRowStep == 0 ? kLockstep : 8;
+#pragma GCC unroll 2
+  for (size_t first = 0; first < kLockstep; first += kAtOnce) {
+    std::array<size_t, kAtOnce> at;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kAtOnce; ++i) at[i] = reached[first + i];
+    for (size_t left = steps; left > 0; --left) {
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kAtOnce; ++i) at[i] = next(at[i], keys + (first + i) * kRowStep);
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kAtOnce; ++i) reached[first + i] = at[i];
+  }
+}
+
+// Takes one path to its leaf. A step's loads normally wait for those of the step before. But along
+// a chain each step goes two nodes on, and the inner loop lets the CPU bet on that and run ahead.
+template <class Node, class Keys>
+size_t FollowAlone(const Node* nodes, const Keys keys, const Path path) {
+  const auto step_from = [&](size_t node) {
+    return NextNode(nodes, node, keys.At(path.row_start, nodes[node].place)) - node;
+  };
+  for (size_t node = path.node;;) {
+    size_t step = step_from(node);
+    for (; step == 2; step = step_from(node)) node += 2;
+    if (step == 0) return node;
+    node += step;
+  }
+}
+
+// Takes any number of paths to their leaves, and writes their tokens. It goes in rounds, and after
+// each it drops the paths that have ended, so that a long path does not hold up the short ones.
+template <class Node, class Keys>
+[[gnu::noinline]] void FinishPaths(const Node* nodes, const Keys keys, std::span<Path> paths,
+                                   size_t first_steps, Token* tokens) {
+  // So few paths cannot hide the time that their loads take.
+  constexpr size_t kFewPaths = 6, kLongestRound = 8;
+  for (size_t steps = first_steps, round = 0; !paths.empty(); ++round) {
+    if (paths.size() <= (round < 2 ? 1 : kFewPaths)) break;
+    for (size_t left = steps; left > 0; --left) {
+      for (Path& path : paths) {
+        path.node = NextNode(nodes, path.node, keys.At(path.row_start, nodes[path.node].place));
+        keys.Prefetch(path.row_start, nodes[path.node].place);
+      }
+    }
+    size_t unfinished = 0;
+    for (const Path path : paths) {
+      tokens[path.slot] = nodes[path.node].cut;
+      paths[unfinished] = path;
+      unfinished += nodes[path.node].jump != 0 ? 1 : 0;
+    }
+    paths = paths.first(unfinished);
+    steps = std::min(round + 2, kLongestRound);
+  }
+  for (const Path& path : paths) tokens[path.slot] = nodes[FollowAlone(nodes, keys, path)].cut;
+}
+
+// One thread's part in the walk of some rows.
 template <class Real, class Node>
 class Walker {
  public:
+  // A share of trees has at most this many paths, and the walk by tree has at most this many trees.
+  static constexpr size_t kSharePaths = 4 * kMaxWalkRows, kShareTrees = 16;
+  static constexpr size_t kShareBytes = 256 << 10;  // Of the nodes of a share.
+  // Enough paths to make a round of FinishPaths efficient, in a list that stays in the cache.
+  static constexpr size_t kListedPaths = 512;
+
   Walker(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable& leaves,
-         const WalkTask& task)
-      : plan_(plan), nodes_(nodes), leaves_(leaves), task_(task) {}
+         const Matrix& input, const Totals& totals)
+      : plan_(plan), nodes_(nodes), leaves_(leaves), input_(input), totals_(totals) {}
 
-  void ByTree(const UnsignedKey<Real>* tile, size_t rows, const Totals& totals) {
-    std::array<UnsignedKey<Real>, kPaths> starts;
-    std::optional<TreeTop<Real>> top;
-    EachTree(rows, totals, [&](const WalkTree& tree) {
-      Depths depths{tree.blind_steps, tree.size.depth};
-      top.reset();
-      if (depths.blind >= kTopLevels && rows > 2 * kPaths) {
-        top.emplace(nodes_, tree.root);
-        depths = {depths.blind - kTopLevels, depths.full - kTopLevels};
-      }
-      starts.fill(tree.root);
-      return [=, this, &starts, &top](size_t first, size_t paths) {
-        const UnsignedKey<Real>* keys = tile + first * plan_.columns.size();
-        if (top) PassTop(*top, keys, starts.data());
-        Group<true>(
-            paths, [&starts](size_t path) { return starts[path]; },
-            [keys](size_t path, size_t place) { return (keys + place)[path]; }, depths, first);
-      };
-    });
-  }
+  void Work(WalkOrder order, TreeQueue& queue) {
+    thread_local simd::Scratch tile_memory, own_memory;
+    Memory& memory = *own_memory.Reserve<Memory>(1);
+    paths_ = memory.paths.data();
+    tokens_ = memory.tokens.data();
+    if (order == WalkOrder::kInPlace) return WorkInPlace(queue);
 
-  template <class RowAt>
-  void ByTreeUnconverted(RowAt row_at, size_t rows, const Totals& totals) {
-    EachTree(rows, totals, [&](const WalkTree& tree) {
-      return [&](size_t first, size_t paths) {
-        Group<false>(
-            paths, [root = tree.root](size_t) { return root; },
-            [=](size_t path, size_t place) { return row_at(first + path)[place]; },
-            {tree.blind_steps, tree.size.depth}, first);
-      };
-    });
-  }
-
-  template <class Row>
-  void ByRow(Row row, const Totals& totals) {
-    for (size_t first = task_.first_tree; first < task_.last_tree; first += tokens_.size()) {
-      const std::span trees =
-          std::span(plan_.trees).subspan(first, std::min(tokens_.size(), task_.last_tree - first));
-      for (size_t i = 0; i < trees.size(); i += kPaths) {
-        const WalkTree* group = &trees[i];
-        const size_t paths = std::min(kPaths, trees.size() - i);
-        Depths depths;
-        for (size_t path = 0; path < paths; ++path) depths.Add(group[path]);
-        Group<std::is_pointer_v<Row>>(
-            paths, [group](size_t path) { return group[path].root; },
-            [row](size_t, size_t place) { return row[place]; }, depths, i);
-      }
-      leaves_.AddTrees(first, tokens_.data(), trees.size(), totals);
+    const TileKeys<Real> keys = MakeTile(tile_memory);
+    const size_t rows = input_.rows;
+    if (order == WalkOrder::kByTree) {
+      const auto find = [&](TreeRange trees) { FindByTree(keys, trees); };
+      queue.Work(TreesPerShare(), find, [&](TreeRange trees) { AddByTree(trees); });
+    } else {
+      const auto find = [&](TreeRange trees) { FindByRow(keys, trees); };
+      const size_t groups = std::max<size_t>(8 / rows, 1);
+      queue.Work(groups * kLockstep, find, [&](TreeRange trees) { AddByRow(trees); });
     }
   }
 
  private:
-  // `start` takes a tree, and returns what walks it for a group: its first row, and how many.
-  template <class Start>
-  void EachTree(size_t rows, const Totals& totals, Start start) {
-    for (size_t index = task_.first_tree; index < task_.last_tree; ++index) {
-      const auto walk_group = start(plan_.trees[index]);
-      // A path's cache misses depend on each other, so they would cost their full latency.
-      simd::Prefetcher next(WorthFetching(index + 1, rows), (rows + kPaths - 1) / kPaths);
-      for (size_t first = 0; first < rows; first += kPaths) {
-        next.FetchShare();
-        walk_group(first, std::min(kPaths, rows - first));
+  struct Memory {
+    std::array<Path, kMaxWalkRows> paths;
+    std::array<Token, kSharePaths> tokens;
+  };
+  using Reached = std::array<UnsignedKey<Real>, kLockstep>;
+
+  template <class Body>
+  void WithInputKeys(Body body) const {
+    input_.VisitAs<Real>([&]<class Value>(const Value* values) {
+      body(InputKeys<Real, Value>{values, input_.row_stride, input_.column_stride,
+                                  plan_.columns.data()});
+    });
+  }
+
+  TileKeys<Real> MakeTile(simd::Scratch& memory) const {
+    const size_t columns = plan_.columns.size(), rows = input_.rows;
+    auto* tile = memory.Reserve<UnsignedKey<Real>>(TileSize(rows, columns));
+    if (rows < kFewestTileRows) {
+      WithInputKeys([&](const auto keys) {
+        for (size_t row = 0; row < rows; ++row) {
+          for (size_t place = 0; place < columns * kGroupRows; place += kGroupRows) {
+            tile[place + row] = keys.At(keys.Start(row), place);
+          }
+        }
+      });
+      return {tile, columns};
+    }
+    FillUnsignedTile<Real>(input_, std::span(plan_.columns).subspan(1), tile + kGroupRows,
+                           columns * kGroupRows);
+    for (size_t row = 0; row < rows; row += kGroupRows) {
+      std::fill_n(tile + row * columns, kGroupRows, 0);
+    }
+    return {tile, columns};
+  }
+
+  void WorkInPlace(TreeQueue& queue) {
+    WithInputKeys([&](const auto keys) {
+      const auto find = [&](TreeRange trees) {
+        Path* next = paths_;
+        for (size_t row = 0; row < input_.rows; ++row) {
+          for (const WalkTree& tree : TreesOf(trees)) {
+            *next = {keys.Start(row), tree.root, uint32_t(next - paths_)};
+            ++next;
+          }
+        }
+        FinishPaths(nodes_, keys, {paths_, next}, MeanBlindSteps(TreesOf(trees)), tokens_);
+      };
+      const size_t share = std::max<size_t>(kListedPaths / input_.rows, 1);
+      queue.Work(share, find, [&](TreeRange trees) { AddByRow(trees); });
+    });
+  }
+
+  // A group of rows goes through all trees of a share while its keys are in the first-level cache.
+  // Those trees must stay in the second-level cache, beside the next share's.
+  size_t TreesPerShare() const {
+    const size_t tree_bytes = 2 * sizeof(Node) * plan_.cut_count / plan_.trees.size() + 1;
+    const size_t cached = std::max(kShareBytes / tree_bytes, kListedPaths / input_.rows);
+    return std::clamp<size_t>(cached, 1, std::min(kShareTrees, kSharePaths / input_.rows));
+  }
+
+  void FindByTree(const TileKeys<Real> keys, TreeRange range) {
+    const std::span<const WalkTree> trees = TreesOf(range);
+    const size_t rows = input_.rows, groups = rows / kLockstep;
+    const TopPasser<Real> passer;
+    const auto uses_top = [&](const WalkTree& tree) {
+      return groups >= 2 && tree.blind_steps >= passer.levels;
+    };
+    std::array<TreeTop<Real>, kShareTrees> tops;
+    for (size_t i = 0; i < trees.size(); ++i) {
+      if (uses_top(trees[i])) tops[i].Read(nodes_, trees[i].root, passer.levels);
+    }
+    // A path's cache misses depend on each other, so they would cost their full latency.
+    simd::Prefetcher next_share(WorthFetching(range), std::max<size_t>(groups, 1) * trees.size());
+
+    Path* next = paths_;
+    size_t row = 0;
+    for (; row + kLockstep <= rows; row += kLockstep) {
+      const ptrdiff_t start = keys.Start(row);
+      for (size_t i = 0; i < trees.size(); ++i) {
+        next_share.FetchShare();
+        const WalkTree& tree = trees[i];
+        size_t steps = tree.blind_steps;
+        Reached reached;
+        if (uses_top(tree)) {
+          passer.pass(tops[i], keys.tile + start, reached.data());
+          steps -= passer.levels;
+        } else {
+          reached.fill(tree.root);
+        }
+        StepTogether<1>(nodes_, nodes_, nodes_, keys.tile + start, steps, reached.data());
+        next =
+            Collect(reached, tree.blind_steps == tree.shape.depth, start, 1, i * rows + row, next);
       }
-      leaves_.AddRows(index, tokens_.data(), rows, totals);
+      if (size_t(next - paths_) >= kListedPaths / 2) {
+        FinishPaths(nodes_, keys, {paths_, std::exchange(next, paths_)}, 2, tokens_);
+      }
     }
+    for (size_t i = 0; i < trees.size(); ++i) {
+      for (size_t rest = row; rest < rows; ++rest) {
+        *next++ = {keys.Start(rest), trees[i].root, uint32_t(i * rows + rest)};
+      }
+    }
+    FinishPaths(nodes_, keys, {paths_, next}, 2, tokens_);
   }
 
-  // Unrolling gains little where each step converts a value.
-  template <bool kConverted, class RootOf, class KeyAt>
-  void Group(size_t paths, RootOf root_of, KeyAt key_at, Depths depths, size_t first_token) {
-    if constexpr (kConverted) {
-      if (paths == kPaths)
-        return Descend<true>(nodes_, paths, root_of, key_at, depths, &tokens_[first_token]);
+  void FindByRow(const TileKeys<Real> keys, TreeRange range) {
+    const std::span<const WalkTree> trees = TreesOf(range);
+    Path* next = paths_;
+    size_t first = 0;
+    for (; first + kLockstep <= trees.size(); first += kLockstep) {
+      Reached roots;
+      uint32_t steps = 0, depth = 0;
+      for (size_t i = 0; i < kLockstep; ++i) {
+        roots[i] = trees[first + i].root;
+        steps = std::max(steps, trees[first + i].blind_steps);
+        depth = std::max(depth, trees[first + i].shape.depth);
+      }
+      for (size_t row = 0; row < input_.rows; ++row) {
+        Reached reached = roots;
+        StepTogether<0>(nodes_, nodes_, nodes_, keys.tile + keys.Start(row), steps, reached.data());
+        next =
+            Collect(reached, steps == depth, keys.Start(row), 0, row * trees.size() + first, next);
+      }
     }
-    Descend<false>(nodes_, paths, root_of, key_at, depths, &tokens_[first_token]);
+    for (; first < trees.size(); ++first) {
+      for (size_t row = 0; row < input_.rows; ++row) {
+        *next++ = {keys.Start(row), trees[first].root, uint32_t(row * trees.size() + first)};
+      }
+    }
+    FinishPaths(nodes_, keys, {paths_, next}, 2, tokens_);
   }
 
-  // A tree's nodes, unless the rows are too few to visit most of them.
-  std::span<const std::byte> WorthFetching(size_t index, size_t rows) const {
-    if (index == task_.last_tree) return {};
-    const WalkTree& tree = plan_.trees[index];
-    const auto bytes = std::as_bytes(std::span(nodes_ + tree.root, tree.nodes));
-    return bytes.first(bytes.size() <= 8 * simd::Prefetcher::kLine * rows ? bytes.size() : 0);
+  // Writes the tokens of paths that went in lockstep, and appends those that have not ended to
+  // `unfinished`. Returns the new end of that list.
+  [[gnu::always_inline]] Path* Collect(const Reached& reached, bool all_have_ended,
+                                       ptrdiff_t row_start, ptrdiff_t row_step, size_t slot,
+                                       Path* unfinished) {
+    const Node* nodes = nodes_;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kLockstep; ++i) tokens_[slot + i] = nodes[reached[i]].cut;
+    if (all_have_ended) return unfinished;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kLockstep; ++i) {
+      *unfinished = {row_start + ptrdiff_t(i) * row_step, uint32_t(reached[i]), uint32_t(slot + i)};
+      unfinished += nodes[reached[i]].jump != 0 ? 1 : 0;
+    }
+    return unfinished;
+  }
+
+  void AddByTree(TreeRange trees) const {
+    leaves_.Add({trees, input_.rows, tokens_, input_.rows, 1}, totals_);
+  }
+  void AddByRow(TreeRange trees) const {
+    leaves_.Add({trees, input_.rows, tokens_, 1, trees.size()}, totals_);
+  }
+
+  std::span<const WalkTree> TreesOf(TreeRange trees) const {
+    return std::span(plan_.trees).subspan(trees.first, trees.size());
+  }
+
+  static size_t MeanBlindSteps(std::span<const WalkTree> trees) {
+    size_t steps = 0;
+    for (const WalkTree& tree : trees) steps += tree.blind_steps;
+    return (steps + trees.size() - 1) / trees.size();
+  }
+
+  // The nodes of the trees that follow `share`, unless the rows are too few to visit most of them.
+  std::span<const std::byte> WorthFetching(TreeRange share) const {
+    const size_t end = std::min(share.last + share.size(), plan_.trees.size());
+    if (share.last == end) return {};
+    const WalkTree &first = plan_.trees[share.last], &last = plan_.trees[end - 1];
+    if (last.root < first.root) return {};  // Trees that share splits are stored backwards.
+    const auto bytes =
+        std::as_bytes(std::span(nodes_ + first.root, nodes_ + last.root + last.nodes));
+    const size_t lines_visited = input_.rows * (end - share.last) * first.blind_steps;
+    // Fetching a line in order costs about two thirds as much as missing it on a path.
+    const size_t lines = bytes.size() / simd::Prefetcher::kLine;
+    return bytes.first(2 * lines <= 3 * lines_visited ? bytes.size() : 0);
   }
 
   const WalkPlan<Real>& plan_;
   const Node* nodes_;
   const LeafTable& leaves_;
-  const WalkTask& task_;
-  std::array<Token, kMaxWalkRows> tokens_;
+  const Matrix& input_;
+  const Totals& totals_;
+  Path* paths_ = nullptr;
+  Token* tokens_ = nullptr;
 };
-
-template <class Real>
-UnsignedKey<Real>* ReserveTile(const WalkPlan<Real>& plan, size_t rows) {
-  thread_local simd::Scratch scratch;
-  return scratch.Reserve<UnsignedKey<Real>>(TileSize(rows, plan.columns.size()));
-}
-
-template <class Real, class Node>
-void WalkNodes(const WalkPlan<Real>& plan, const Node* nodes, const LeafTable& leaves,
-               const WalkTask& task, const Matrix& input, const Totals& totals) {
-  Walker<Real, Node> walker(plan, nodes, leaves, task);
-  const size_t columns = plan.columns.size();
-  if (task.order == WalkOrder::kByTree && task.converts) {
-    UnsignedKey<Real>* tile = ReserveTile(plan, input.rows);
-    FillUnsignedTile<Real>(input, std::span(plan.columns).subspan(1), tile + kGroupRows,
-                           columns * kGroupRows);
-    for (size_t first = 0; first < input.rows; first += kGroupRows) {
-      std::fill_n(tile + first * columns, kGroupRows, 0);
-    }
-    return walker.ByTree(tile, input.rows, totals);
-  }
-
-  input.VisitAs<Real>([&]<class Value>(const Value* values) {
-    const auto row_at = [=, columns = plan.columns.data()](size_t row) {
-      const Value* first = values + ptrdiff_t(row) * input.row_stride;
-      return RawRow<Real, Value>{first, input.column_stride, columns};
-    };
-    if (task.order == WalkOrder::kByTree) {
-      return walker.ByTreeUnconverted(row_at, input.rows, totals);
-    }
-    UnsignedKey<Real>* keys = task.converts ? ReserveTile(plan, 1) : nullptr;
-    for (size_t i = 0; i < input.rows; ++i) {
-      const RawRow<Real, Value> row = row_at(i);
-      if (!keys) {
-        walker.ByRow(row, totals.From(i));
-        continue;
-      }
-      for (size_t place = 0; place < columns * kGroupRows; place += kGroupRows)
-        keys[place] = row[place];
-      walker.ByRow(keys, totals.From(i));
-    }
-  });
-}
 
 }  // namespace
 
 template <class Real>
-void Walk(const WalkPlan<Real>& plan, const LeafTable& leaves, const WalkTask& task,
-          const Matrix& input, const Totals& totals) {
-  if (const size_t rows = plan.tile_rows; task.converts && input.rows > rows) {
-    for (size_t first = 0; first < input.rows; first += rows) {
-      const Matrix part = input.Rows(first, std::min(rows, input.rows - first));
-      Walk(plan, leaves, task, part, totals.From(first));
-    }
-    return;
+void Walk(const WalkPlan<Real>& plan, const LeafTable& leaves, TreeRange trees, WalkOrder order,
+          const Matrix& input, const Totals& totals, const Team& team) {
+  const size_t part_rows = order == WalkOrder::kByRow ? kGroupRows : plan.tile_rows;
+  for (size_t first = 0; first < input.rows; first += part_rows) {
+    const Matrix part = input.Rows(first, std::min(part_rows, input.rows - first));
+    const Totals part_totals = totals.From(first);
+    team.Share(trees, [&](TreeQueue& queue) {
+      const auto walk_over = [&](const auto& nodes) {
+        Walker(plan, nodes.data(), leaves, part, part_totals).Work(order, queue);
+      };
+      if constexpr (std::is_same_v<Real, float>) {
+        if (const auto* narrow = std::get_if<0>(&plan.nodes)) return walk_over(*narrow);
+      }
+      walk_over(std::get<1>(plan.nodes));
+    });
   }
-  if constexpr (std::is_same_v<Real, float>) {
-    if (const auto* narrow = std::get_if<0>(&plan.nodes)) {
-      return WalkNodes(plan, narrow->data(), leaves, task, input, totals);
-    }
-  }
-  WalkNodes(plan, std::get<1>(plan.nodes).data(), leaves, task, input, totals);
 }
 
-template void Walk(const WalkPlan<float>&, const LeafTable&, const WalkTask&, const Matrix&,
-                   const Totals&);
-template void Walk(const WalkPlan<double>&, const LeafTable&, const WalkTask&, const Matrix&,
-                   const Totals&);
+template void Walk(const WalkPlan<float>&, const LeafTable&, TreeRange, WalkOrder, const Matrix&,
+                   const Totals&, const Team&);
+template void Walk(const WalkPlan<double>&, const LeafTable&, TreeRange, WalkOrder, const Matrix&,
+                   const Totals&, const Team&);
 
 }  // namespace ortboost::trees

@@ -1,31 +1,36 @@
-// The walk follows each row's own path, with many paths in flight so that their loads overlap. Its
-// cost follows the depth, which suits deep trees and few rows.
+// The walk follows each row's own path through each tree, with many paths in flight so that their
+// loads overlap. Its cost follows the depth that the rows reach, which suits deep trees.
+// docs/internals/kernels.md takes an example through it.
 #pragma once
 
 #include <variant>
 
 #include "trees/kernels/common/leaf_table.h"
-#include "trees/kernels/common/subtree.h"
 #include "trees/kernels/common/tile.h"
+#include "trees/kernels/common/tree_shape.h"
 
 namespace ortboost::trees {
 
 inline constexpr size_t kMaxWalkRows = 2048;
+// Fewer rows than this are turned into keys one value at a time, since vectors take a whole group.
+inline constexpr size_t kFewestTileRows = 3;
 
-// A step moves `jump` nodes on, and one more if the row's key is above `cut`. With unsigned keys
-// and a field for each number, that is three loads, a compare and an add with carry. A leaf has no
-// jump and reads column 0, whose key is 0, so it stays put, and `cut` is free to hold its token.
+// A step moves `jump` nodes forward, and one more if the row's key is above `cut`, so the two
+// children of a node are adjacent. With unsigned keys, that is a comparison and an addition with
+// carry. A leaf has no jump and reads column 0, whose key is always 0. A step therefore leaves a
+// path at its leaf, whatever `cut` is, and `cut` holds the leaf's token.
 template <class Real, class Index>
 struct WalkNode {
   UnsignedKey<Real> cut;
-  Index place;  // Of the column, in a group of a tile.
+  Index place;  // Where the column starts in a group of a tile: its number times kGroupRows.
   Index jump;
 };
 
 struct WalkTree {
   uint32_t root, nodes;  // The tree's own nodes follow its root.
-  Subtree size;
-  uint32_t blind_steps;  // Taken before anyone looks whether all paths have ended.
+  TreeShape shape;
+  // The steps that all paths take together, before anyone looks whether they have ended.
+  uint32_t blind_steps;
 };
 
 template <class Real>
@@ -41,22 +46,19 @@ struct WalkPlan {
   std::variant<std::vector<NarrowNode>, std::vector<WideNode>> nodes;
   std::vector<Column<Real>> columns;
   std::vector<WalkTree> trees;
+  size_t cut_count = 0;  // Of all splits, each counted once.
 };
 
 enum class WalkOrder {
-  kByRow,   // One row through many trees at once.
-  kByTree,  // Many rows through one tree at once.
-};
-
-struct WalkTask {
-  size_t first_tree, last_tree;  // A half-open range.
-  WalkOrder order;
-  // Whether to turn the rows into keys beforehand. It does not pay if most are never read.
-  bool converts;
+  kByRow,   // One row goes through many trees at once.
+  kByTree,  // Many rows go through one tree at once.
+  // The two above first turn the rows into keys. This reads each value from the input when a path
+  // needs it, which is faster if most values are never read.
+  kInPlace,
 };
 
 template <class Real>
-void Walk(const WalkPlan<Real>& plan, const LeafTable& leaves, const WalkTask& task,
-          const Matrix& input, const Totals& totals);
+void Walk(const WalkPlan<Real>& plan, const LeafTable& leaves, TreeRange trees, WalkOrder order,
+          const Matrix& input, const Totals& totals, const Team& team);
 
 }  // namespace ortboost::trees

@@ -1,130 +1,238 @@
-#include <unistd.h>
-
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <utility>
 
 #include "core/error.h"
+#include "core/platform.h"
 #include "trees/kernels/common/column_map.h"
-#include "trees/kernels/common/tile.h"
 #include "trees/kernels/walk/walk.h"
 
 namespace ortboost::trees {
 namespace {
 
-// A split has one cut in the common case, and becomes a binary search over its cuts otherwise.
-// Slots are handed out backwards, which puts parents before their children.
+// Decides where each split's nodes go. A split owns two nodes for each of its cuts. With one cut,
+// those are its two children. With several, they are a binary search over the cuts.
+template <class Real>
+class Layout {
+ public:
+  // Fills in the plan's trees and its count of cuts.
+  Layout(const Forest& forest, const ColumnMap<Real>& map, WalkPlan<Real>& plan)
+      : forest_(forest), ends_(LargeVector<uint32_t>(forest.splits.size())) {
+    Measure(map, plan);
+    node_count_ = forest.roots.size() + 2 * plan.cut_count;
+    if (SharesNoSplit()) {
+      PlaceLargerChildFirst(plan.trees);
+    } else {
+      PlaceInReverse(plan.trees);
+    }
+  }
+
+  size_t node_count() const { return node_count_; }
+  // Where the split's own nodes end.
+  size_t EndOf(size_t split) const { return ends_[split]; }
+
+ private:
+  // Leaves the number of each split's own nodes in `ends_`.
+  void Measure(const ColumnMap<Real>& map, WalkPlan<Real>& plan) {
+    std::vector<TreeShape> shapes;
+    ReserveLarge(shapes, forest_.splits.size() + 1);
+    shapes.emplace_back();  // That of every leaf, which spares a branch that is hard to predict.
+    const auto shape_of = [&](NodeRef node) -> const TreeShape& { return shapes[Slot(node)]; };
+    CutMaker<Real> cut_maker(forest_);
+    for (size_t i = 0; i < forest_.splits.size(); ++i) {
+      const Split& split = forest_.splits[i];
+      const Key<Real> nan_key = map.columns()[map.ColumnOf(split)].nan_key;
+      const size_t cuts = cut_maker.ToCuts(split, nan_key).cuts.size();
+      plan.cut_count += cuts;
+      ends_[i] = 2 * cuts;
+      shapes.push_back(TreeShape::Join(cuts, shape_of(split.if_true), shape_of(split.if_false)));
+    }
+    Require(forest_.roots.size() + 2 * plan.cut_count <= 4 * kMaxNodes, "the forest has more than ",
+            2 * kMaxNodes, " comparisons");
+    for (const NodeRef root : forest_.roots) {
+      const TreeShape& shape = shape_of(root);
+      const auto typical = static_cast<uint32_t>(shape.TypicalDepth());
+      // Two more steps for all paths cost less than finding those that need them.
+      plan.trees.push_back({0, 0, shape, shape.depth <= typical + 2 ? shape.depth : typical});
+    }
+  }
+
+  // 0 for a leaf, and otherwise one more than the split's index.
+  static size_t Slot(NodeRef node) { return std::max(node + 1, 0); }
+
+  // Whether every split has exactly one parent, or else is the root of one tree.
+  bool SharesNoSplit() const {
+    std::vector<uint8_t> is_reached(forest_.splits.size() + 1);
+    size_t references = 0;
+    const auto reach = [&](NodeRef node) {
+      is_reached[Slot(node)] = 1;
+      references += IsLeaf(node) ? 0 : 1;
+    };
+    std::ranges::for_each(forest_.roots, reach);
+    for (const Split& split : forest_.splits) {
+      reach(split.if_true);
+      reach(split.if_false);
+    }
+    return references == forest_.splits.size() &&
+           std::find(is_reached.begin() + 1, is_reached.end(), 0) == is_reached.end();
+  }
+
+  // Gives each subtree one stretch of nodes: those of its first split, then its larger side, then
+  // its smaller side. Most rows take the larger side, and so stay in the same cache line. The walk
+  // also counts on this to run down a long chain.
+  void PlaceLargerChildFirst(std::span<WalkTree> trees) {
+    // The size of each subtree, by Slot. When the subtree is placed, this becomes where it ends.
+    std::vector<uint32_t> stretches = LargeVector<uint32_t>(ends_.size() + 1);
+    for (size_t i = 0; i < ends_.size(); ++i) {
+      const Split& split = forest_.splits[i];
+      stretches[i + 1] =
+          ends_[i] + stretches[Slot(split.if_true)] + stretches[Slot(split.if_false)];
+    }
+    uint32_t next = 0;
+    for (size_t i = 0; i < trees.size(); ++i) {
+      uint32_t& stretch = stretches[Slot(forest_.roots[i])];
+      trees[i].root = next;
+      trees[i].nodes = 1 + stretch;
+      stretch = next += trees[i].nodes;
+      stretches[0] = 0;
+    }
+    for (size_t i = ends_.size(); i-- > 0;) {
+      uint32_t& a = stretches[Slot(forest_.splits[i].if_true)];
+      uint32_t& b = stretches[Slot(forest_.splits[i].if_false)];
+      const uint32_t end = stretches[i + 1], size_a = a, size_b = b;
+      ends_[i] = end - size_a - size_b;
+      a = end - (size_a >= size_b ? size_b : 0);
+      b = end - (size_a >= size_b ? 0 : size_a);
+      stretches[0] = 0;
+    }
+  }
+
+  // A jump cannot go backwards, so a shared split must follow all of its parents. The forest lists
+  // children first, so the reverse of its order does that.
+  void PlaceInReverse(std::span<WalkTree> trees) {
+    size_t free = node_count_, split = 0;
+    for (size_t i = 0; i < trees.size(); ++i) {
+      const size_t end = free;
+      for (; split < Slot(forest_.roots[i]); ++split) free -= std::exchange(ends_[split], free);
+      trees[i].root = --free;
+      trees[i].nodes = end - free;
+    }
+  }
+
+  const Forest& forest_;
+  std::vector<uint32_t> ends_;
+  size_t node_count_;
+};
+
 template <class Real, class Index>
 class NodeWriter {
  public:
   using Node = WalkNode<Real, Index>;
 
-  NodeWriter(const Forest& forest, const LeafTable& leaves, size_t count)
-      : forest_(forest), leaves_(leaves), cuts_(forest), nodes_(count), free_(count) {
-    pending_.reserve(forest.splits.size());
+  NodeWriter(const Forest& forest, const LeafTable& leaves, const Layout<Real>& layout)
+      : forest_(forest),
+        layout_(layout),
+        nodes_(LargeVector<Node>(layout.node_count())),
+        tokens_(forest.leaves.size()) {
+    ReserveLarge(first_tests_, forest.splits.size());
+    // Equal leaves are shared, so the trees ask for them in no order. This table is far smaller
+    // than the forest's own, and so misses the cache less often.
+    for (size_t i = 0; i < tokens_.size(); ++i) tokens_[i] = leaves.TokenOf(forest, LeafRef(i));
   }
 
-  // Fills in the trees' roots. Returns nothing if a number is too large for Index.
-  std::optional<std::vector<Node>> Write(const ColumnMap<Real>& map, std::span<WalkTree> trees) && {
+  // Returns nothing if a number is too large for Index.
+  std::optional<std::vector<Node>> Write(const ColumnMap<Real>& map,
+                                         std::span<const WalkTree> trees) && {
+    CutMaker<Real> cuts(forest_);
     for (size_t tree = 0; tree < trees.size() && fits_; ++tree) {
-      const size_t end = free_;
-      // A root directly before its tree's other nodes needs no long jump.
-      while (std::ssize(pending_) <= forest_.roots[tree]) {
-        const Split& split = forest_.splits[pending_.size()];
-        const CutTest<Real> test = cuts_.ToCuts(split, map.NanKey(split));
-        pending_.push_back(Search(test, map.ColumnOf(split), 0, test.cuts.size()));
+      while (std::ssize(first_tests_) <= forest_.roots[tree]) {
+        const Split& split = forest_.splits[first_tests_.size()];
+        const uint32_t column = map.ColumnOf(split);
+        const CutTest<Real> test = cuts.ToCuts(split, map.columns()[column].nan_key);
+        free_ = layout_.EndOf(first_tests_.size());
+        first_tests_.push_back(test.cuts.size() == 1 ? WriteOneCut(test, column)
+                                                     : WriteSearch(test, column, test.cuts));
       }
-      trees[tree].root = --free_;
-      trees[tree].nodes = end - free_;
-      Place(free_, forest_.roots[tree]);
+      Place(trees[tree].root, forest_.roots[tree]);
     }
     if (!fits_) return std::nullopt;
     return std::move(nodes_);
   }
 
  private:
-  // A node that has no slot yet.
-  struct PendingNode {
+  // A node whose children have been written. Each of its parents places a copy of it, so that is
+  // all that a shared subtree costs.
+  struct Test {
     Key<Real> cut;
     uint32_t column, children;
   };
 
-  // The node that tells apart keys above `low` to `high` of the cuts. It recurses on halves of
+  Test WriteOneCut(const CutTest<Real>& test, uint32_t column) {
+    Place(free_ - 2, test.left);
+    Place(free_ - 1, test.right);
+    return {test.cuts[0], column, uint32_t(free_ - 2)};
+  }
+
+  // Writes a binary search over `cuts`, which are a part of the test's. It recurses on halves of
   // one split's cuts, never on the tree.
-  PendingNode Search(const CutTest<Real>& test, uint32_t column, size_t low, size_t high) {
-    const size_t middle = (low + high) / 2;
-    const auto half = [&](size_t from, size_t to) {
-      return from == to ? std::nullopt : std::optional(Search(test, column, from, to));
-    };
-    const std::optional<PendingNode> below = half(low, middle), above = half(middle + 1, high);
-    const auto child = [&](size_t passed) { return passed % 2 ? test.right : test.left; };
+  Test WriteSearch(const CutTest<Real>& test, uint32_t column, std::span<const Key<Real>> cuts) {
+    const size_t middle = cuts.size() / 2;
+    const std::array sides = {cuts.first(middle), cuts.subspan(middle + 1)};
+    std::array<Test, 2> searches{};
+    for (size_t side = 0; side < 2; ++side) {
+      if (!sides[side].empty()) searches[side] = WriteSearch(test, column, sides[side]);
+    }
     free_ -= 2;
-    below ? Place(free_, *below) : Place(free_, child(low));
-    above ? Place(free_ + 1, *above) : Place(free_ + 1, child(high));
-    return {test.cuts[middle], column, uint32_t(free_)};
+    for (size_t side = 0; side < 2; ++side) {
+      const size_t cuts_passed = sides[side].data() - test.cuts.data();
+      if (sides[side].empty()) {
+        Place(free_ + side, cuts_passed % 2 == 1 ? test.right : test.left);
+      } else {
+        Place(free_ + side, searches[side]);
+      }
+    }
+    return {cuts[middle], column, uint32_t(free_)};
   }
 
-  // A shared subtree costs a copy of its first node only.
-  void Place(size_t slot, NodeRef node) {
-    if (!IsLeaf(node)) return Place(slot, pending_[node]);
-    nodes_[slot] = {leaves_.TokenOf(forest_, node), 0, 0};
+  void Place(size_t index, NodeRef node) {
+    if (!IsLeaf(node)) return Place(index, first_tests_[node]);
+    nodes_[index] = {tokens_[LeafIndex(node)], 0, 0};
   }
 
-  void Place(size_t slot, const PendingNode& node) {
-    const size_t place = node.column * kGroupRows, jump = node.children - slot;
+  void Place(size_t index, const Test& test) {
+    const size_t place = test.column * kGroupRows, jump = test.children - index;
     fits_ &= std::max(place, jump) <= std::numeric_limits<Index>::max();
-    nodes_[slot] = {Unsigned<Real>(node.cut), Index(place), Index(jump)};
+    nodes_[index] = {Unsigned<Real>(test.cut), Index(place), Index(jump)};
   }
 
   const Forest& forest_;
-  const LeafTable& leaves_;
-  CutMaker<Real> cuts_;
+  const Layout<Real>& layout_;
   std::vector<Node> nodes_;
-  std::vector<PendingNode> pending_;
-  size_t free_;
+  std::vector<Token> tokens_;
+  std::vector<Test> first_tests_;  // Of each split that has been written.
+  size_t free_ = 0;                // The current split's nodes are handed out backwards from here.
   bool fits_ = true;
 };
-
-// Half of the second-level cache. Some systems do not tell its size.
-size_t TileBytes() {
-  static const long kCacheBytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return std::clamp<long>(kCacheBytes / 2, 256 << 10, 1 << 20);
-}
-
-WalkTree Describe(const Subtree& size) {
-  // The longest of a group's paths is nearly always beyond the mean.
-  const auto typical = static_cast<uint32_t>(size.mean_depth);
-  return {0, 0, size, size.depth <= typical + 2 ? size.depth : typical};
-}
 
 }  // namespace
 
 template <class Real>
 WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable& leaves) {
-  const ColumnMap<Real> map(forest, columns);
+  const ColumnMap<Real> map(forest);
+  columns = map.columns();
+  const size_t tile_bytes = std::clamp<size_t>(SecondLevelCacheBytes() / 2, 256 << 10, 1 << 20);
   tile_rows = std::bit_floor(
-      std::clamp(TileBytes() / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
-  std::vector<Subtree> subtrees(forest.splits.size());
-  const auto subtree = [&](NodeRef node) { return IsLeaf(node) ? Subtree{} : subtrees[node]; };
-  CutMaker<Real> cut_maker(forest);
-  size_t count = forest.roots.size();
-  for (size_t i = 0; i < forest.splits.size(); ++i) {
-    const Split& split = forest.splits[i];
-    const size_t cuts = cut_maker.ToCuts(split, map.NanKey(split)).cuts.size();
-    count += 2 * cuts;
-    subtrees[i] =
-        Subtree::Join(subtree(split.if_true), subtree(split.if_false), std::bit_width(cuts));
-  }
-  Require(count <= 4 * kMaxNodes, "the forest has more than ", 2 * kMaxNodes, " comparisons");
-  for (const NodeRef root : forest.roots) trees.push_back(Describe(subtree(root)));
-  subtrees = std::vector<Subtree>();
+      std::clamp(tile_bytes / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
 
+  const Layout<Real> layout(forest, map, *this);
   if constexpr (sizeof(NarrowNode) < sizeof(WideNode)) {
-    if (auto narrow = NodeWriter<Real, uint16_t>(forest, leaves, count).Write(map, trees)) {
+    if (auto narrow = NodeWriter<Real, uint16_t>(forest, leaves, layout).Write(map, trees)) {
       nodes = *std::move(narrow);
       return;
     }
   }
-  auto wide = NodeWriter<Real, uint32_t>(forest, leaves, count).Write(map, trees);
+  auto wide = NodeWriter<Real, uint32_t>(forest, leaves, layout).Write(map, trees);
   if (wide) nodes = *std::move(wide);  // The limits on features and comparisons make it fit.
 }
 
