@@ -49,7 +49,8 @@ def run_main(monkeypatch, capsys, tmp_path):
 def test_the_command_writes_a_model_that_restore_turns_back(cli, tmp_path):
     result = cli("optimize", XGB.model, "-o", "fast.onnx")
     assert result.returncode == 0, result.stderr
-    for words in ("replaced", "largest difference 0", "1 row", "10,000 rows", "load", "file size"):
+    batches = ("1 row", "10 rows", "100 rows", "10,000 rows")
+    for words in ("replaced", "largest difference 0", *batches, "load", "file size"):
         assert words in result.stdout
     assert 'ortboost.InferenceSession("fast.onnx")' in result.stdout
     XGB.check(ortboost.InferenceSession(tmp_path / "fast.onnx"))
@@ -63,6 +64,14 @@ def test_every_real_export_passes_the_check_on_drawn_rows_and_on_data(case, timi
         report = ortboost.optimize(case.model, data)
         assert report.status == "optimized", report
     case.check(ours(report.model))
+
+
+def test_the_report_names_a_middle_size_that_became_slower(monkeypatch):
+    def time_runners(runners, samples, rows, **_):
+        return [Timing(1.0, 0), Timing(2.0 if rows == 10 else 0.5, 0)]
+
+    monkeypatch.setattr(optimizing, "time_runners", time_runners)
+    assert "The new model is slower for 10 rows." in str(ortboost.optimize(XGB.model))
 
 
 def shift_a_threshold(node):

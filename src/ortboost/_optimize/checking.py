@@ -26,6 +26,8 @@ from ortboost._verify.expectation import compare_with_user
 from ortboost._verify.variety import Variety
 
 BATCH_ROWS = 10_000
+# Each of these may run on another kernel, so a gain at one says little about the next.
+_TIMED_ROWS = (1, 10, 100, BATCH_ROWS)
 SINGLE_ROWS = 16
 
 
@@ -44,7 +46,7 @@ class Rewrite:
 def batch_sizes(samples: Samples) -> list[int]:
     """Return the numbers of rows to time. 0 stands for a network's arrays, which are fed whole."""
     if samples.rows and not samples.fixed_rows:
-        return sorted({1, min(samples.rows, BATCH_ROWS)})
+        return sorted({min(samples.rows, rows) for rows in _TIMED_ROWS})
     return [samples.fixed_rows or 0]
 
 

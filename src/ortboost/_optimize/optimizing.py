@@ -258,7 +258,7 @@ def _is_worth_having(
 
 
 def _time_batch(stock: Runner | None, ours: Runner, samples: Samples, rows: int) -> Measurement:
-    timings = time_runners([stock, ours] if stock else [ours], samples, rows)
+    timings = time_runners([stock, ours] if stock else [ours], samples, rows, seconds=0.25)
     before = timings[0].seconds if stock else None
     spread = max(timing.spread for timing in timings)
     return Measurement(name_of_batch(rows), "s", before, timings[-1].seconds, spread)

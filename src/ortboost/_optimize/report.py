@@ -172,6 +172,14 @@ class Report:
             gain = "-" if m.gain is None else f"{m.gain:.{2 if 0.9 < m.gain < 1.5 else 1}f}x"
             yield f"{m.name:<12}{before:>11}{format_quantity(m.after, m.unit):>11}{gain:>9}"
 
+    def _slower_batches(self) -> list[str]:
+        """Name the batches whose loss is beyond the noise of their timing."""
+        return [
+            m.name
+            for m in self.measurements
+            if m.gain is not None and m.spread is not None and m.gain < 0.95 - m.spread
+        ]
+
     def _notes(self) -> Iterator[str]:
         if self.against_expected and self.against_expected.rows:
             yield f"The answers differ from your predictions {_where(self.against_expected)}."
@@ -188,6 +196,8 @@ class Report:
                 "The drawn rows reach few of the leaves, so the check says little of the others. "
                 "Give real rows with --data."
             )
+        if self.status == Status.OPTIMIZED and (slower := self._slower_batches()):
+            yield f"The new model is slower for {' and '.join(slower)}."
         if self.check and (seeded := self.check.seeded):
             others = f" and {len(seeded) - 1} more" * (len(seeded) > 1)
             yield (
