@@ -27,7 +27,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 def draw_chart(results: Results, path: Path) -> None:
     """Draw each engine's speed over stock ONNX Runtime's, with a panel for each case."""
-    figure = Figure(figsize=(13, 1.2 + 3.6 * len(results.thread_counts)), layout="constrained")
+    figure = Figure(figsize=(15, 1.2 + 3.6 * len(results.thread_counts)), layout="constrained")
     panels = figure.subplots(
         len(results.thread_counts), len(BATCH_SIZES), sharex="col", sharey=True, squeeze=False
     )

@@ -21,7 +21,7 @@ from benchmarks.peers.roster import (
 
 _BEGIN = "<!-- make benchmark writes what follows -->\n"
 _END = "<!-- end of what make benchmark writes -->\n"
-_UNITS = {10_000: ("ms", 1e3), 100: ("µs", 1e6), 1: ("µs", 1e6)}
+_UNITS = {10_000: ("ms", 1e3), 100: ("µs", 1e6), 10: ("µs", 1e6), 1: ("µs", 1e6)}
 
 
 class Results:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.peers.adapters import Model
 
-BATCH_SIZES = (10_000, 100, 1)
+BATCH_SIZES = (10_000, 100, 10, 1)
 THREAD_COUNTS = (1, 2)
 
 TRAINERS = {
@@ -20,6 +20,8 @@ TRAINERS = {
     "iforest": "sklearn",
     "flights": "lightgbm",
     "diamonds": "xgboost",
+    "lgb_large": "lightgbm",
+    "xgb_large": "xgboost",
 }
 # The rows of these are a DataFrame, and they have no ONNX export. See from_trainers.py.
 TABLE_TRAINERS = {"flights_xgb": "xgboost", "flights_lgb": "lightgbm", "flights_cat": "catboost"}

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import TensorProto, helper
 
+from benchmarks.trees.data import bags_of_words, one_hot
 from benchmarks.workloads import TEST_ROWS, Trained, export, fit, regression
 
 
@@ -64,9 +67,81 @@ def one_small_tree() -> Trained:
     return fit(DecisionTreeRegressor(max_depth=3, random_state=0), *regression(5_000, 20))
 
 
+def one_hot_forest() -> Trained:
+    """scikit-learn, 30 fully grown trees on a one-hot category of 500 values."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    return fit(RandomForestRegressor(30, random_state=0), *one_hot(6_000, 500))
+
+
+def one_hot_lgb() -> Trained:
+    """LightGBM, 100 trees of up to 255 leaves on a one-hot category of 500 values."""
+    from lightgbm import LGBMRegressor
+
+    estimator = LGBMRegressor(num_leaves=255, min_child_samples=1, min_data_in_bin=1, verbose=-1)
+    return fit(estimator, *one_hot(6_000, 500))
+
+
+def words() -> Trained:
+    """scikit-learn, one fully grown tree on bags of 12 words out of 5,000."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    return fit(DecisionTreeRegressor(random_state=0), *bags_of_words(3_000, 5_000))
+
+
+def _made_up(children: np.ndarray, trees: int, features: int, rows: int) -> Trained:
+    """Return trees of one shape with random tests, which each send half of the rows either way.
+
+    `children` has the true and the false child of each split. The leaves follow the splits.
+    """
+    rng = np.random.default_rng(0)
+    splits, nodes = len(children), 2 * len(children) + 1
+    children = np.pad(children, [(0, splits + 1), (0, 0)])
+    lists = {
+        "nodes_treeids": np.arange(trees).repeat(nodes),
+        "nodes_nodeids": np.tile(np.arange(nodes), trees),
+        "nodes_modes": np.tile(["BRANCH_LEQ"] * splits + ["LEAF"] * (splits + 1), trees),
+        "nodes_featureids": rng.integers(features, size=trees * nodes),
+        "nodes_values": 0.1 * rng.standard_normal(trees * nodes),
+        "nodes_truenodeids": np.tile(children[:, 0], trees),
+        "nodes_falsenodeids": np.tile(children[:, 1], trees),
+        "target_treeids": np.arange(trees).repeat(splits + 1),
+        "target_nodeids": np.tile(np.arange(splits, nodes), trees),
+        "target_ids": np.zeros(trees * (splits + 1), int),
+        "target_weights": rng.standard_normal(trees * (splits + 1)),
+    }
+    attributes = {name: values.tolist() for name, values in lists.items()}
+    node = helper.make_node(
+        "TreeEnsembleRegressor", ["X"], ["Y"], domain="ai.onnx.ml", n_targets=1, **attributes
+    )
+    x = helper.make_tensor_value_info("X", TensorProto.FLOAT, [None, features])
+    y = helper.make_tensor_value_info("Y", TensorProto.FLOAT, [None, 1])
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 3)]
+    graph = helper.make_graph([node], "trees", [x], [y])
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
+    return model, rng.standard_normal((rows, features), np.float32)
+
+
+def chains() -> Trained:
+    """Not trained: 100 chains of 1,000 leaves, which rows leave after two splits on average."""
+    splits = np.arange(999)
+    children = np.column_stack([splits + 999, splits + 1])
+    children[-1, 1] = 2 * 999
+    return _made_up(children, trees=100, features=50, rows=TEST_ROWS)
+
+
+def very_wide() -> Trained:
+    """Not trained: 1,000 trees of depth 6 on 100,000 features."""
+    children = 2 * np.arange(63)[:, None] + [1, 2]
+    return _made_up(children, trees=1_000, features=100_000, rows=200)
+
+
 SHAPES: dict[str, Callable[[], Trained]] = {
     train.__name__: train
-    for train in (wide, thresholds, leafy, ten_classes, stumps, one_tree, one_small_tree)
+    for train in (
+        *(wide, thresholds, leafy, ten_classes, stumps, one_tree, one_small_tree),
+        *(one_hot_forest, one_hot_lgb, words, chains, very_wide),
+    )
 }
 
 
@@ -75,4 +150,7 @@ def prepare(folder: Path, name: str) -> None:
     if not (path := folder / f"{name}.onnx").exists():
         estimator, x = SHAPES[name]()
         np.save(path.with_suffix(".npy"), x)
-        export(estimator, x, path)
+        if isinstance(estimator, onnx.ModelProto):
+            onnx.save(estimator, path)
+        else:
+            export(estimator, x, path)

@@ -63,7 +63,7 @@ def work(tmp_path):
 
 def test_an_engine_is_timed_only_if_every_answer_is_right(work):
     outcome = run_contest(work, "rf", 1, [STOCK], rounds=2).outcomes[STOCK.name]
-    assert [len(outcome.seconds[str(size)]) for size in BATCH_SIZES] == [2, 2, 2]
+    assert [len(outcome.seconds[str(size)]) for size in BATCH_SIZES] == [2, 2, 2, 2]
 
     path = work.model(STOCK, "rf").expected
     np.save(path, np.load(path) + 0.01 * (np.arange(10_000) == 9_999))
@@ -119,7 +119,7 @@ def test_an_engine_that_misbehaves_gets_a_reason(code, reason, monkeypatch, tmp_
 
 def test_the_report_shows_losses_and_failures_and_keeps_the_prose(tmp_path):
     def timed(batch, row):
-        return Outcome(seconds={"10000": batch, "100": batch, "1": row})
+        return Outcome(seconds={"10000": batch, "100": batch, "10": batch, "1": row})
 
     outcomes = {
         "ortboost": timed([0.009, 0.010, 0.013], [2e-5] * 3),
