@@ -142,6 +142,12 @@ void BindForest(nb::module_& module) {
   nb::class_<Forest>(module, "Forest")
       .def_ro("outputs", &Forest::outputs)
       .def_prop_ro("input_precision", [](const Forest& forest) { return forest.precisions.input; })
+      .def("with_precisions",
+           [](Forest forest, Precision input, Precision sums) {
+             forest.precisions.input = input;
+             forest.precisions.sums = sums;
+             return forest;
+           })
       .def("cuts",
            [](const Forest& forest) {
              nb::dict by_feature;

@@ -3,11 +3,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cmath>
+
 #include "core/error.h"
 #include "python/buffer.h"
 #include "python/columns.h"
 #include "python/trees.h"
 #include "trees/encode/arrow.h"
+#include "trees/encode/cells.h"
 
 namespace ortboost::python {
 namespace {
@@ -99,6 +102,38 @@ void CopyNumbers(const ChunkedTable& table, nb::handle matrix) {
   table.CopyNumbers(static_cast<double*>(buffer.view.buf));
 }
 
+nb::object CellAsObject(const trees::ColumnView& cells, size_t row) {
+  if (cells.type == CellType::kMissing || IsNull(cells, row)) return nb::none();
+  if (IsText(cells.type)) {
+    const std::optional<std::string_view> text = TextAt(cells, row);
+    return text ? nb::object(nb::str(text->data(), text->size())) : nb::none();
+  }
+  if (cells.type == CellType::kFloat32 || cells.type == CellType::kFloat64) {
+    double number = 0;
+    ReadNumbers(cells, row, 1, &number);
+    return std::isnan(number) ? nb::none() : nb::object(nb::float_(number));
+  }
+  int64_t integer = 0;
+  ReadNumbers(cells, row, 1, &integer);
+  if (!cells.dictionary) return nb::int_(integer);
+  const bool is_entry = integer >= 0 && size_t(integer) < cells.dictionary_rows;
+  return is_entry ? CellAsObject(*cells.dictionary, integer) : nb::none();
+}
+
+// One column as Python's own values, with None for a missing one. It feeds ONNX Runtime.
+nb::list Cells(const ChunkedTable& table, size_t column) {
+  Require(column < table.width(), "the table has no column ", column);
+  nb::list objects;
+  for (size_t index = 0; index < table.part_count(); ++index) {
+    const trees::Table part = table.Part(index);
+    const trees::ColumnView& cells = part.columns[column];
+    Require(ValuesOf(cells).type != CellType::kUnreadable, "column ", column,
+            " must hold numbers or text");
+    for (size_t row = 0; row < part.rows; ++row) objects.append(CellAsObject(cells, row));
+  }
+  return objects;
+}
+
 }  // namespace
 
 void BindTables(nb::module_& module) {
@@ -114,6 +149,7 @@ void BindTables(nb::module_& module) {
       .def("__len__", &ChunkedTable::rows)
       .def_prop_ro("width", &ChunkedTable::width)
       .def("copy_numbers", CopyNumbers)
+      .def("cells", Cells)
       .def("category_columns", CategoryColumns, nb::arg("counts_text") = false)
       .def("type_letters", TypeLetters)
       .def("joins_to_float32", JoinsToFloat32);

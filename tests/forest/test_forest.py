@@ -56,7 +56,6 @@ def test_other_numbers_are_converted_and_a_vector_is_one_row():
         (lambda: ortboost.Forest(XGB.model).predict(X, base_margin=1), "what base_margin replaces"),
         (lambda: ortboost.Forest(XGB.model).predict(scipy.sparse.csr_array(X)), "0 or missing"),
         (lambda: ortboost.Forest(XGB.model, threads=0), "at least 1"),
-        (lambda: ortboost.Forest(Case("sklearn_pipeline_mixed_columns").model), "3 inputs"),
         (lambda: ortboost.Forest(model_of(helper.make_node("Neg", ["x"], ["y"]))), "no tree"),
         (lambda: ortboost.Forest(model_of(regressor_node(), x_type=0)), "'x' is not a tensor"),
         (

@@ -27,6 +27,57 @@ struct Chain {
   }
 };
 
+// ONNX Runtime joins an equality test and the next on its false side if their true sides look
+// alike, but it compares only the first weight of a leaf, and no flag for missing values. This is
+// true of every such pair that it would join wrongly, and of few others.
+bool MayBeJoinedWrongly(const Forest& forest, const Split& split) {
+  const auto is_equality = [](const Split& test) {
+    return test.mode == Mode::kEq || test.mode == Mode::kMember;
+  };
+  if (!is_equality(split) || IsLeaf(split.if_false)) return false;
+  const Split& next = forest.splits[split.if_false];
+  if (!is_equality(next) || next.feature != split.feature) return false;
+  const NodeRef one = split.if_true, other = next.if_true;
+  if (one == other) return next.missing_is_true && !split.missing_is_true;
+  if (IsLeaf(one) != IsLeaf(other)) return false;
+  if (!IsLeaf(one)) return forest.splits[one].feature == forest.splits[other].feature;
+  const auto votes = forest.leaves[LeafIndex(one)], other_votes = forest.leaves[LeafIndex(other)];
+  return votes.empty() || other_votes.empty() || votes[0].weight == other_votes[0].weight;
+}
+
+// A leaf of the split's own tree votes for the outputs that the tree's other leaves do.
+NodeRef AnyLeafBelow(const Forest& forest, const Split& split) {
+  NodeRef node = split.if_true;
+  while (!IsLeaf(node)) node = forest.splits[node].if_true;
+  return node;
+}
+
+// The forest with a split that no value passes between the two tests of each such pair.
+Forest KeepEqualitiesApart(const Forest& forest) {
+  Forest apart = forest;
+  apart.splits.clear();
+  std::vector<NodeRef> moved;
+  const auto place_of = [&](NodeRef node) { return IsLeaf(node) ? node : moved[node]; };
+  for (const Split& original : forest.splits) {
+    Split split = original;
+    split.if_true = place_of(original.if_true);
+    split.if_false = place_of(original.if_false);
+    if (MayBeJoinedWrongly(forest, original)) {
+      apart.splits.push_back({{-INFINITY},
+                              split.feature,
+                              AnyLeafBelow(forest, original),
+                              split.if_false,
+                              Mode::kLt,
+                              false});
+      split.if_false = NodeRef(apart.splits.size() - 1);
+    }
+    moved.push_back(NodeRef(apart.splits.size()));
+    apart.splits.push_back(split);
+  }
+  for (NodeRef& root : apart.roots) root = place_of(root);
+  return apart;
+}
+
 class ListWriter {
  public:
   explicit ListWriter(const Forest& forest) : forest_(forest) {}
@@ -117,7 +168,8 @@ class ListWriter {
 
 }  // namespace
 
-AttributeMap WriteRegressor(const Forest& forest, const OnnxHead& head) {
+AttributeMap WriteRegressor(const Forest& source, const OnnxHead& head) {
+  const Forest forest = KeepEqualitiesApart(source);
   ListWriter writer(forest);
   for (size_t tree = 0; tree < forest.roots.size(); ++tree) {
     writer.AddTree(int64_t(tree), forest.roots[tree]);
@@ -130,7 +182,8 @@ AttributeMap WriteRegressor(const Forest& forest, const OnnxHead& head) {
   return out;
 }
 
-AttributeMap WriteEnsemble(const Forest& forest, const OnnxHead& head) {
+AttributeMap WriteEnsemble(const Forest& source, const OnnxHead& head) {
+  const Forest forest = KeepEqualitiesApart(source);
   Require(head.form == ScoreForm::kRegression && head.base_values.empty(),
           "ai.onnx.ml 5 has no tree operator with labels or base values");
   Ints features, modes, missing, roots, targets;

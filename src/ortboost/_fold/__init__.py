@@ -5,14 +5,17 @@ functions here, which give new features. It hands the last features to the `Fold
 or the coefficients that read them. Nothing here knows whose pipeline it is.
 """
 
-from ortboost._fold._curves import Floats, Monotone
+from ortboost._fold._curves import Floats, Monotone, find_crossings
 from ortboost._fold._features import (
     CategoryFeature,
     Feature,
     NumberFeature,
     TextColumn,
+    around,
     blank_zeros,
     freeze,
+    in_common_cells,
+    just_below,
     one_hot,
     replace_value,
     split_at_value,
@@ -30,8 +33,12 @@ __all__ = [
     "NumberFeature",
     "PendingForest",
     "TextColumn",
+    "around",
     "blank_zeros",
+    "find_crossings",
     "freeze",
+    "in_common_cells",
+    "just_below",
     "one_hot",
     "replace_value",
     "split_at_value",

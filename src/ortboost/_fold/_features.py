@@ -12,7 +12,15 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ortboost._fold._curves import Curve, Floats, Integers, Monotone, evaluate, find_crossings
+from ortboost._fold._curves import (
+    Curve,
+    Floats,
+    Integers,
+    Monotone,
+    evaluate,
+    find_crossings,
+    line_of,
+)
 
 Mask = NDArray[np.bool_]
 
@@ -40,6 +48,11 @@ class NumberFeature:
     @property
     def is_unchanged(self) -> bool:
         return self.keeps_numbers and bool(np.isnan(self.values[-1]))
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether it is a straight line in each cell, as a linear model needs it."""
+        return line_of(self.curve) is not None
 
     def is_point(self) -> Mask:
         """For each cell but the missing value's, whether it holds just one number: its bound."""
@@ -86,6 +99,7 @@ class CategoryFeature:
     column: int
     categories: NDArray[Any]
     values: Floats
+    has_lines = True
 
     def with_constants(self, values: Floats, where: Mask | bool = True) -> Self:
         """The feature that has these values in the cells chosen, and stays the same elsewhere."""
@@ -198,6 +212,21 @@ def blank_zeros(features: Sequence[Feature], earlier: Sequence[Feature]) -> list
             feature = feature.split_at(source.bounds)
             is_zero = is_zero[source.cells_along(feature.bounds)]
         results.append(feature.with_constants(np.array(np.nan), is_zero))
+    return results
+
+
+def in_common_cells(features: Sequence[Any]) -> list[Any]:
+    """The same functions of one column, all with the same cells."""
+    if isinstance(features[0], NumberFeature):
+        bounds = np.unique(np.concatenate([feature.bounds for feature in features]))
+        return [feature.split_at(bounds) for feature in features]
+    listed = dict.fromkeys(category for feature in features for category in feature.categories)
+    place_of = {category: place for place, category in enumerate(listed)}
+    categories, results = np.array(list(listed), object), []
+    for feature in features:
+        values = np.append(np.full(len(listed) + 1, feature.values[-2]), feature.values[-1])
+        values[[place_of[category] for category in feature.categories]] = feature.values[:-2]
+        results.append(CategoryFeature(feature.column, categories, values))
     return results
 
 

@@ -151,7 +151,7 @@ class Folder:
     def add_sums(
         self, features: Sequence[Feature | TextColumn], weights: Floats, constants: Floats
     ) -> PendingForest:
-        """Add a linear model: `weights @ features + constants`. No feature may be missing."""
+        """Add a linear model: `weights @ features + constants`. A missing feature makes it NaN."""
         read = np.flatnonzero(weights.any(axis=0)).tolist()
         return Sums([self._use(features[i]) for i in read], weights[:, read], constants)
 

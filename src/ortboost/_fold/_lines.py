@@ -37,10 +37,10 @@ def lines_of_sums(
     if_missing = np.zeros(len(weights))
     for feature, weight in zip(features, weights.T, strict=True):
         own_constants, own_slopes = _constants_and_slopes(feature)
-        own_constants = np.nan_to_num(own_constants)  # A row with a missing feature is refused.
+        if_missing += weight * own_constants[-1]
+        own_constants = np.nan_to_num(own_constants)  # A row with an unknown category is refused.
         firsts = np.append(0, np.searchsorted(bounds, feature.bounds) + 1)
         changes[:, firsts] += np.outer(weight, np.diff(own_constants[:-1], prepend=0))
-        if_missing += weight * own_constants[-1]
         if own_slopes.any():
             slopes += np.outer(weight, own_slopes[feature.cells_along(bounds)[:-1]])
     constants = np.cumsum(changes, axis=1)

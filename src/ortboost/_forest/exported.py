@@ -66,7 +66,11 @@ class ExportedModel:
         # The stored names count only if each stands for one value, and none for a vector.
         stored = stored_columns(model) or []
         self.names = stored if self.width in (0, len(stored)) else []
+        self._takes_columns = plan.columns is not None
+        if plan.columns and not self.names:
+            self.names = plan.columns.names
         self._encoded = {column for _, column, _, _ in find_encoders(self._model)}
+        self._encoded |= plan.encoded_columns
         self.classes = plan.classes_of(names[0])
         if self.classes is None and keys:
             self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
@@ -104,6 +108,9 @@ class ExportedModel:
             raise OrtboostError(
                 f"an ONNX export does not record what base_margin replaces. {_USE_THE_TRAINERS}"
             )
+        if self._takes_columns:
+            found = self._tables.read(x)
+            return output(found[0] if found else self._as_table(x))
         if type(x) is np.ndarray and x.dtype is self._dtype:
             return output(self._matrix(x))
         if self._dtype.kind != "O" and (found := self._tables.read(x)):
@@ -119,6 +126,12 @@ class ExportedModel:
         with on_gpu.on_its_device():
             on_gpu.array = as_rows(on_gpu.cast(on_gpu.array, self._dtype), self.width)
             return output(on_gpu)
+
+    def _as_table(self, x: Any) -> _native.Table:
+        if as_csr(x) is not None or as_gpu_array(x) is not None:
+            raise OrtboostError("a model with an input for each column takes a table or a matrix")
+        matrix = x if isinstance(x, np.ndarray) else np.array(x, object)
+        return _native.Table(list(as_rows(matrix, self.width).T))
 
     def _table(self, table: _native.Table, names: Sequence[str]) -> Rows:
         if columns := [i for i in table.category_columns() if i not in self._encoded]:

@@ -1,6 +1,6 @@
 """Which parts of a rewritten graph run natively, and which on ONNX Runtime.
 
-A forest that reads the graph's input runs natively. An output that is such a forest's own result,
+A forest that reads the graph's inputs runs natively. An output that is such a forest's own result,
 or a label that is looked up from it, needs nothing more. For any other output, the nodes between
 the native results and that output become a small model of their own, which ONNX Runtime runs.
 """
@@ -14,11 +14,13 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 
 from ortboost import _native
 from ortboost._errors import OrtboostError
+from ortboost._forest.column_inputs import ColumnInputs
 from ortboost._forest.native_model import Array, NativeModel, Rows, beside, on_host
 from ortboost._inputs.optional_inputs import copied_inputs, optional_inputs
 from ortboost._onnx import graphs
 from ortboost._onnx.runtime import one_line_errors, session_options
 from ortboost._passes.trees.nodes import (
+    data_inputs,
     is_forest_node,
     is_table_node,
     is_tree_node,
@@ -31,11 +33,12 @@ from ortboost._session.session import InferenceSession
 
 Output = Callable[[Rows], Any]
 
-_NATIVE_INPUTS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
+_WIDE = (TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)  # More than float32 holds.
+_NATIVE_INPUTS = (TensorProto.FLOAT, *_WIDE)
 
 
 class GraphPlan:
-    """Turns each output of a rewritten model into a function of its one input."""
+    """Turns each output of a rewritten model into a function of a matrix, or of a table."""
 
     def __init__(self, model: ModelProto, threads: int) -> None:
         self._model, self._threads = model, threads
@@ -46,18 +49,33 @@ class GraphPlan:
         inputs = [value for value in model.graph.input if value.name not in self._constants]
         optional = optional_inputs(model.graph)
         inputs = [value for value in inputs if value.name not in optional] or inputs
-        if len(inputs) != 1:
-            raise OrtboostError(f"the model has {len(inputs)} inputs: use InferenceSession")
+        if not inputs:
+            raise OrtboostError("the model has no input")
+        for value in inputs:
+            if not value.type.tensor_type.elem_type:
+                raise OrtboostError(f"the input {value.name!r} is not a tensor")
+        self._inputs = [value.name for value in inputs]
         self._input, tensor = inputs[0].name, inputs[0].type.tensor_type
-        if not tensor.elem_type:
-            raise OrtboostError(f"the input {self._input!r} is not a tensor")
+        reads_text = tensor.elem_type == TensorProto.STRING and any(
+            map(self._reads_the_inputs, model.graph.node)
+        )
+        self.columns = ColumnInputs(inputs) if len(inputs) > 1 or reads_text else None
+        """If this is set, the functions take only a `_native.Table` of all the inputs."""
         self.input_dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         self.input_columns: int = tensor.shape.dim[1].dim_value if len(tensor.shape.dim) > 1 else 0
+        if self.columns:
+            self.input_columns = self.columns.width
 
-        # Those of the values that are known without ONNX Runtime: the input, and native results.
+        # Those of the values that are known without ONNX Runtime: the inputs, and native results.
         self._types: dict[str, TypeProto] = {
-            self._input: helper.make_tensor_type_proto(tensor.elem_type, [None, None])
+            value.name: helper.make_tensor_type_proto(own.elem_type, [None] * rank)
+            for value in inputs
+            for own in [value.type.tensor_type]
+            for rank in [len(own.shape.dim) if self.columns else 2]
         }
+        self.encoded_columns: set[int] = set()
+        """Those whose categories a native node looks up."""
+        self._joined: set[str] = set()  # The scores of several forests, which have no one margin.
         self._native_nodes: dict[str, NativeModel] = {}
         self._labels: dict[str, list[int]] = {}
         for node in filter(is_forest_node, model.graph.node):
@@ -88,7 +106,7 @@ class GraphPlan:
     def margins_of(self, output: str) -> Output | None:
         """Return the scores before their link, if this output is one forest's own scores."""
         name = self._unchanged_source(output)
-        if name not in self._native_nodes or name in self._labels:
+        if name not in self._native_nodes or name in self._labels or name in self._joined:
             return None
         native = self._native_nodes[name]
         return self._casting(native, native.margins)
@@ -104,9 +122,15 @@ class GraphPlan:
 
     def _add_if_native(self, node: NodeProto) -> None:
         forest = stored_forest(node, self._constants)
-        input_type = 0 if is_table_node(node) else self._type_read(node.input[0])
+        if is_table_node(node):
+            input_type = self._type_of_columns(node, forest)
+        else:
+            input_type = 0 if self.columns else self._type_read(node.input[0])
         if input_type not in _NATIVE_INPUTS:
             return
+        self.encoded_columns.update(forest.category_kinds)
+        if len(_native.ModelParts(forest).forests) > 1:
+            self._joined.add(node.output[-1])
         decode = partial(_decode, self._constants[stored_input(node)])
         dtype, score_dtype = map(helper.tensor_dtype_to_np_dtype, (input_type, score_type(node)))
         native = NativeModel(forest, decode, dtype, score_dtype, self._threads)
@@ -114,9 +138,20 @@ class GraphPlan:
         self._labels |= dict.fromkeys(node.output[:-1], forest.labels)
         self._types |= output_types(node, forest)
 
+    def _reads_the_inputs(self, node: NodeProto) -> bool:
+        return is_forest_node(node) and is_table_node(node) and data_inputs(node) == self._inputs
+
+    def _type_of_columns(self, node: NodeProto, forest: _native.Model) -> int:
+        """Return the type in which a Table node takes the inputs' numbers, or 0 if it does not."""
+        is_whole = self._reads_the_inputs(node) and forest.column_count == self.input_columns
+        if not is_whole or forest.matrix_holds_codes:
+            return 0
+        is_wide = any(self._types[name].tensor_type.elem_type in _WIDE for name in self._inputs)
+        return TensorProto.DOUBLE if is_wide else TensorProto.FLOAT
+
     def _casting(self, native: NativeModel, method: Output) -> Output:
         """Apply the Cast that may stand before the trees. On a GPU, the method does that."""
-        if native.dtype == self.input_dtype:
+        if self.columns or native.dtype == self.input_dtype:
             return method
         return lambda x: method(x.astype(native.dtype) if isinstance(x, np.ndarray) else x)
 
@@ -188,18 +223,14 @@ class GraphPlan:
         with one_line_errors("ONNX Runtime cannot open the nodes around the trees"):
             session = InferenceSession(rest, options, ["CPUExecutionProvider"])
         fed = [value.name for value in rest.graph.input]
-        natives = {self._native_nodes[n]: self._producers[n] for n in fed if n != self._input}
+        natives = {self._native_nodes[n]: self._producers[n] for n in fed if n not in self._inputs}
         native_outputs = [
             (self._casting(native, native.outputs), list(node.output))
             for native, node in natives.items()
         ]
-        input_name, dtype = self._input, self.input_dtype
+        inputs, dtype, columns = set(self._inputs).intersection(fed), self.input_dtype, self.columns
 
-        def run(x: Any) -> Any:
-            matrix = x if isinstance(x, np.ndarray) else x.array
-            if not len(matrix):  # Some operators refuse an empty array.
-                return beside(x, _no_rows(run(np.zeros((1, matrix.shape[1]), dtype))))
-            values = {input_name: matrix}
+        def finish(x: Any, values: dict[str, Any]) -> Any:
             for compute, names in native_outputs:
                 values.update(zip(names, compute(x), strict=True))
             feeds = {name: on_host(x, values[name]) for name in fed}
@@ -207,7 +238,17 @@ class GraphPlan:
                 (result,) = session.run(None, feeds)
             return beside(x, result)
 
-        return run
+        def run_on_matrix(x: Any) -> Any:
+            matrix = x if isinstance(x, np.ndarray) else x.array
+            if not len(matrix):  # Some operators refuse an empty array.
+                return beside(x, _no_rows(run_on_matrix(np.zeros((1, matrix.shape[1]), dtype))))
+            return finish(x, dict.fromkeys(inputs, matrix))
+
+        def run_on_table(table: Any) -> Any:
+            assert columns
+            return finish(table, {name: columns.feed(name, table) for name in inputs})
+
+        return run_on_table if columns else run_on_matrix
 
 
 def _decode(stored: TensorProto) -> _native.Model:

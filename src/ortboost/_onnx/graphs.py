@@ -8,6 +8,7 @@ more than ONNX Runtime's whole load.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from graphlib import TopologicalSorter
 from typing import Any
 
 import onnx
@@ -115,6 +116,18 @@ def replace_nodes(graph: GraphProto, replacements: Mapping[int, Sequence[NodePro
             graph.node.insert(index, node)
 
 
+def sort_nodes(graph: GraphProto) -> None:
+    """Put each node after those that it reads from, unless it is so already."""
+    made_by = {name: index for index, node in enumerate(graph.node) for name in node.output}
+    needs = [{made_by[n] for n in names_read(node) if n in made_by} for node in graph.node]
+    if all(max(earlier, default=-1) < index for index, earlier in enumerate(needs)):
+        return
+    order = TopologicalSorter(dict(enumerate(needs))).static_order()
+    nodes = [graph.node[index] for index in order]
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
 def declare(graph: GraphProto, types: Mapping[str, onnx.TypeProto]) -> None:
     """Give these values their types, except where the graph already declares a shape."""
     declared = {value.name: value for value in (*graph.value_info, *graph.output)}
@@ -187,7 +200,8 @@ class Editor:
         node = helper.make_node(op_type, inputs, outputs, **attributes)
         if opset(self.model, "") < opsets.FIRST_SUPPORTED and not self._has_tried_raising_opset:
             self._has_tried_raising_opset = True
-            self._raise_opset()
+            # Exporters declare opset 1, or none, for graphs with next to no standard node.
+            self.raise_opset("", opsets.RAISED)
         opsets.require_usable(node, opset(self.model, ""))
         return node
 
@@ -195,13 +209,18 @@ class Editor:
         if not opset(self.model, domain):
             self.model.opset_import.append(helper.make_opsetid(domain, version))
 
-    def _raise_opset(self) -> None:
-        """Exporters declare opset 1, or none, for graphs with next to no standard node."""
-        standard = [node for node in all_nodes(self.model) if node.domain in _DEFAULT_DOMAINS]
+    def raise_opset(self, domain: str, version: int) -> bool:
+        """Move a domain's nodes on to this version, and return whether the model has it now."""
+        if opset(self.model, domain) >= version:
+            return True
+        names = _DEFAULT_DOMAINS if domain in _DEFAULT_DOMAINS else (domain,)
+        nodes = [node for node in all_nodes(self.model) if node.domain in names]
         add_constant = partial(self.constant, self.model.graph)
-        if opsets.upgrade(standard, opset(self.model, ""), add_constant):
-            self.import_domain("", opsets.RAISED)
-            for owner in (self.model, *self.model.functions):
-                for entry in owner.opset_import:
-                    if entry.domain in _DEFAULT_DOMAINS:
-                        entry.version = max(entry.version, opsets.RAISED)
+        if not opsets.upgrade(nodes, opset(self.model, domain), version, add_constant):
+            return False
+        self.import_domain(domain, version)
+        for owner in (self.model, *self.model.functions):
+            for entry in owner.opset_import:
+                if entry.domain in names:
+                    entry.version = max(entry.version, version)
+        return True

@@ -10,6 +10,7 @@ from ortboost._onnx.converted import explaining_outputs
 from ortboost._passes.decisions import Decision
 from ortboost._passes.trees.leaf_finders import drop_unread_scores
 from ortboost._passes.trees.merge import merge_trees
+from ortboost._passes.trees.nodes import is_forest_node
 from ortboost._passes.trees.replace import replace_trees
 from ortboost._passes.trees.restore import restore_trees
 from ortboost._passes.zipmap import drop_zipmaps
@@ -28,14 +29,29 @@ def apply(model: ModelProto, options: Options) -> list[Decision]:
     # First, since the type that a ZipMap declares decides that of the trees' scores.
     dropped = drop_zipmaps(model) if options.drop_zipmap else []
     decisions: list[Decision] = [*replace_trees(model, corrections=options.corrections)]
-    decisions += merge_trees(model) + dropped
+    decisions += merge_trees(model)
     drop_unread_scores(model)
+    if _has_preprocessing(model):
+        # Imported here, so that opening a bare forest does not pay for it.
+        from ortboost._passes.pipelines import fold_pipelines
+
+        decisions += fold_pipelines(model)
+    decisions += dropped
     if options.fuse_for:
         # Imported here, so that opening a tree model does not pay for it.
         from ortboost._passes.fusion import fuse
 
         decisions += fuse(model, options.fuse_for)
     return decisions
+
+
+def _has_preprocessing(model: ModelProto) -> bool:
+    computed = graphs.producers(model.graph.node)
+    return any(
+        node.input[0] in computed
+        for node in model.graph.node
+        if is_forest_node(node) and node.input
+    )
 
 
 def revert(model: ModelProto) -> None:

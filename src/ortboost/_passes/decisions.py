@@ -9,6 +9,7 @@ class Outcome(StrEnum):
     REPLACED = "replaced"
     CORRECTED = "corrected"  # Replaced, in a form that some ONNX Runtime misreads.
     CONVERTED = "converted"  # From a trainer's own model.
+    FOLDED = "folded"  # Into the splits or the head of a forest.
     MERGED = "merged"
     FUSED = "fused"
     REMOVED = "removed"

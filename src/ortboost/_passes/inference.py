@@ -33,6 +33,16 @@ class Fact(NamedTuple):
     type: int = TensorProto.UNDEFINED
     shape: Shape | None = None
 
+    @property
+    def width(self) -> int:
+        """The number of columns of a vector or a matrix, or 0 if that is unknown."""
+        match self.shape:
+            case (_,):
+                return 1
+            case (_, int(columns)):
+                return columns
+        return 0
+
 
 def infer(model: ModelProto, *, trusts_declarations: bool = True) -> GraphProto:
     """Return an annotated copy of a sorted graph, whose subgraphs come in the model's order.

@@ -214,6 +214,23 @@ def make_forest_node(
     return node
 
 
+def make_table_node(
+    editor: Editor,
+    graph: GraphProto,
+    forest: _native.Model,
+    sources: Sequence[str],
+    outputs: Sequence[str],
+    *,
+    name: str,
+    double: bool = False,
+) -> NodeProto:
+    """The same for a forest that reads the columns of several inputs, or looks categories up."""
+    node = make_forest_node(editor, graph, forest, sources[0], outputs, name=name, double=double)
+    node.input[:] = [stored_input(node), *sources]
+    node.op_type = node.op_type.replace("Forest", "Table")
+    return node
+
+
 def has_inferred_shapes(model: ModelProto) -> bool:
     """Whether ONNX infers the shapes of the model's trees, so that ours may be inferred too.
 

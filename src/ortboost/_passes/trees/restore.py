@@ -1,7 +1,7 @@
 """Writing our tree operators back as standard ONNX that every ONNX Runtime reads rightly."""
 
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
@@ -25,6 +25,9 @@ from ortboost._passes.trees.nodes import (
 )
 from ortboost._passes.trees.standard_model import compares_float64, write_standard
 
+if TYPE_CHECKING:
+    from ortboost._passes.inference import Fact
+
 # The first in which all the nodes of `write_standard` have today's form.
 _OPSET_FOR_ANY_MODEL = 14
 
@@ -32,12 +35,12 @@ _OPSET_FOR_ANY_MODEL = 14
 def restore_trees(model: ModelProto) -> None:
     editor = graphs.Editor(model)
     # Inferred at most once, and only after a forest node has been checked.
-    types = cache(partial(_element_types, model))
+    facts = cache(partial(_facts, model))
     for graph in graphs.graphs_in(model.graph):
         tensors = graphs.constants(graph)
         ours = {index: node for index, node in enumerate(graph.node) if is_forest_node(node)}
         replacements = {
-            index: _restored(editor, graph, node, stored_forest(node, tensors), types())
+            index: _restored(editor, graph, node, stored_forest(node, tensors), facts())
             for index, node in ours.items()
         }
         stored = [stored_input(node) for node in ours.values()]
@@ -50,14 +53,15 @@ def _restored(
     graph: GraphProto,
     node: NodeProto,
     model: _native.Model,
-    types: dict[str, int],
+    facts: dict[str, "Fact"],
 ) -> list[NodeProto]:
     """Return one tree operator if that can hold the model, and otherwise a graph around some."""
+    types = {name: facts[name].type for name in data_inputs(node) if name in facts}
     if not is_table_node(node) and _native.OnnxForm.can_hold(model):
         return _Restorer(editor, graph, node, model, types).nodes()
     try:
         editor.import_domain("", _OPSET_FOR_ANY_MODEL)
-        if graphs.opset(editor.model, "") < _OPSET_FOR_ANY_MODEL:
+        if not editor.raise_opset("", _OPSET_FOR_ANY_MODEL):
             raise OrtboostError(f"that takes opset {_OPSET_FOR_ANY_MODEL} or later")
         if untyped := [name for name in data_inputs(node) if not types.get(name)]:
             raise OrtboostError(f"the type of its input {untyped[0]!r} is not known")
@@ -65,8 +69,10 @@ def _restored(
         # The older operators run on more runtimes, but round their totals to float32.
         needs_float64 = model.sums_in_float64(compares_float64(node, model, inputs))
         editor.import_domain(graphs.ML_DOMAIN, 5 if needs_float64 else 3)
+        if not editor.raise_opset(graphs.ML_DOMAIN, 3):
+            raise OrtboostError(f"that takes version 3 or later of {graphs.ML_DOMAIN}")
         writer = GraphWriter(editor, graph, node.output[-1])
-        write_standard(writer, node, model, inputs)
+        write_standard(writer, node, model, inputs, [facts[value.name].width for value in inputs])
     except OrtboostError as error:
         raise OrtboostError(
             f"standard ONNX cannot hold {node.op_type} {graphs.describe(node)!r}: {error}"
@@ -74,12 +80,12 @@ def _restored(
     return writer.nodes
 
 
-def _element_types(model: ModelProto) -> dict[str, int]:
+def _facts(model: ModelProto) -> dict[str, "Fact"]:
     # Imported here, so that opening a tree model does not pay for the fusions.
     from ortboost._passes.inference import facts_of, infer
 
     inferred = graphs.graphs_in(infer(model))
-    return {name: fact.type for graph in inferred for name, fact in facts_of(graph).items()}
+    return {name: fact for graph in inferred for name, fact in facts_of(graph).items()}
 
 
 def as_classifier(attributes: dict[str, Any], labels: list[int]) -> dict[str, Any]:

@@ -29,14 +29,22 @@ def compares_float64(node: NodeProto, model: _native.Model, inputs: Sequence[Val
 
 
 def write_standard(
-    writer: GraphWriter, node: NodeProto, model: _native.Model, inputs: Sequence[Value]
+    writer: GraphWriter,
+    node: NodeProto,
+    model: _native.Model,
+    inputs: Sequence[Value],
+    widths: Sequence[int],
 ) -> None:
-    """Add the nodes that give the outputs of one of ours."""
+    """Add the nodes that give the outputs of one of ours. An input's width is 0 if unknown."""
     if "hashed" in model.category_kinds.values():
         raise OrtboostError(
             "CatBoost knows its categories only by their hashes, and ONNX has no operator for those"
         )
     is_float64 = compares_float64(node, model, inputs)
+    if "text" in model.category_kinds.values() and not _is_bare_matrix(node) and all(widths):
+        inputs = [
+            each for pair in zip(inputs, widths, strict=True) for each in _apart(writer, *pair)
+        ]
     features = _features(writer, node, model, inputs, FLOAT64 if is_float64 else FLOAT32)
     width = model.column_count
     for stage in _native.ModelParts(model).stages:
@@ -54,6 +62,10 @@ def write_standard(
     for result, name in zip(results, node.output, strict=True):
         writer.add("Identity", result)
         writer.nodes[-1].output[0] = name
+
+
+def _apart(writer: GraphWriter, matrix: Value, width: int) -> list[Value]:
+    return [matrix] if width == 1 else [writer.columns(matrix, [i]) for i in range(width)]
 
 
 def _is_bare_matrix(node: NodeProto) -> bool:

@@ -1,0 +1,1 @@
+"""Whole pipelines on the flight data, beside stock ONNX Runtime and scikit-learn."""
