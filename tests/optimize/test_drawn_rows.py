@@ -10,6 +10,7 @@ from skl2onnx import convert_sklearn, to_onnx
 from skl2onnx.common.data_types import StringTensorType
 from sklearn import preprocessing
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -60,7 +61,7 @@ def test_both_branches_behind_a_shared_imputer_keep_their_thresholds():
         assert set(stock(model).run(None, {"x": x})[0].ravel()) == {5, 6, 9, 10}
 
 
-def table_pipeline():
+def table_pipeline(*first):
     table = pd.DataFrame(
         {
             "city": RNG.choice([f"city {i}" for i in range(8)], ROWS).astype(object),
@@ -73,6 +74,7 @@ def table_pipeline():
     y = sum(pd.factorize(table[name])[0] % 3 for name in ("city", "shop"))
     y = y + sum(table[name].rank(pct=True) * 3 for name in ("price", "age", "size"))
     steps = make_column_transformer(
+        *first,
         (preprocessing.OneHotEncoder(handle_unknown="ignore"), ["city"]),
         (preprocessing.OneHotEncoder(), ["shop"]),
         (make_pipeline(SimpleImputer(), preprocessing.MinMaxScaler()), ["price"]),
@@ -83,9 +85,17 @@ def table_pipeline():
     return make_pipeline(steps, RandomForestRegressor(**FOREST)).fit(table, y), table
 
 
-def test_drawn_rows_reach_the_splits_through_folded_steps():
-    pipeline, _ = table_pipeline()
-    assert drawn_share(pipeline) > 0.95
+@pytest.mark.parametrize("is_exported", [True, False])
+def test_drawn_rows_reach_the_splits_through_folded_steps(is_exported):
+    pipeline, table = table_pipeline()
+    assert drawn_share(to_onnx(pipeline, table[:1]) if is_exported else pipeline) > 0.95
+
+
+def test_columns_beside_a_step_that_is_not_folded_keep_their_categories():
+    pipeline, table = table_pipeline((PCA(2), ["age", "size"]))
+    drawn = draw_samples(ortboost.rewrite(to_onnx(pipeline, table[:1])), 500).arrays
+    assert set(drawn["shop"].ravel()) == set(table.shop)
+    assert set(drawn["city"].ravel()) > set(table.city)
 
 
 @pytest.mark.parametrize(

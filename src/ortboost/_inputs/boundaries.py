@@ -119,13 +119,14 @@ class _Tracer:
         self._producers = graphs.producers(graphs.nodes_in(model.graph.node))
         self._constants = graphs.constants(model.graph)
         self._starts: dict[str, NDArray[np.int64]] = {}
-        shapes = {v.name: v.type.tensor_type.shape.dim for v in model.graph.input}
+        declared = (*model.graph.input, *model.graph.value_info)
+        shapes = {value.name: value.type.tensor_type.shape.dim for value in declared}
         self._widths: dict[str, int] = {
             name: dims[-1].dim_value for name, dims in shapes.items() if dims
         }
         for node in model.graph.node:
-            if node.input and node.output:
-                self._widths[node.output[0]] = self._width(node)
+            if node.input and node.output and (width := self._width(node)):
+                self._widths[node.output[0]] = width
 
     def trace_inputs(
         self, node: NodeProto, columns: NDArray[np.int64], values: NDArray[np.float64]

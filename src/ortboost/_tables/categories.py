@@ -4,32 +4,23 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 import pyarrow as pa
-from onnx import ModelProto, NodeProto, TensorProto
+from onnx import ModelProto
 
 from ortboost._columns import codes_warning, no_categories_error
-from ortboost._inputs.boundaries import find_encoders
+from ortboost._inputs.encoded_columns import encoded_columns
 from ortboost._inputs.samples import Input
-from ortboost._onnx import graphs
-
-# What `str` makes of NaN and of pandas' NA, which is how exporters write them.
-_SPELLINGS_OF_NAN = ("nan", "NaN", "<NA>")
 
 
 class Categories:
     def __init__(self, model: ModelProto, inputs: Sequence[Input]) -> None:
         self._has_trees = any(model_input.by_row for model_input in inputs)
-        self._encoded: set[tuple[str, int]] = set()
+        self._encoded = encoded_columns(model)
         self._missing_texts: dict[str, dict[int, str]] = defaultdict(dict)
-        consumers = graphs.consumers(model.graph)
-        for name, column, node, categories in find_encoders(model):
-            self._encoded.add((name, column))
-            if isinstance(categories[0], str):
-                is_imputer = len(categories) == 1 and _becomes_a_condition(node, consumers)
-                if text := categories[0] if is_imputer else _missing_category(categories):
-                    self._missing_texts[name].setdefault(column, text)
+        for (name, column), word in self._encoded.items():
+            self._missing_texts[name][column] = word
 
     def missing_texts(self, model_input: Input) -> Mapping[int, str]:
-        """Return the model's spelling of a missing text, for the input's columns that have one."""
+        """Return the model's spelling of a missing text, for the input's encoded columns."""
         return self._missing_texts.get(model_input.name, {})
 
     def warnings(self, feeds: Mapping[Input, Sequence[int]], schema: pa.Schema) -> Iterator[str]:
@@ -71,19 +62,3 @@ def _category_fields(
         for column, field in enumerate(map(schema.field, positions)):
             if field.name in marked or pa.types.is_dictionary(field.type):
                 yield model_input, column, field
-
-
-def _missing_category(categories: Sequence[str]) -> str | None:
-    if spelling := next((text for text in _SPELLINGS_OF_NAN if text in categories), None):
-        return spelling
-    # scikit-learn sorts real categories, such as the word "None", but puts Python's None last.
-    return "None" if categories[-1] == "None" else None
-
-
-def _becomes_a_condition(node: NodeProto, consumers: Mapping[str, Sequence[NodeProto]]) -> bool:
-    """skl2onnx writes an imputer of texts as a one-word encoder, a Cast to bool and a Where."""
-    return any(
-        graphs.is_standard(reader, "Cast") and graphs.attribute(reader, "to") == TensorProto.BOOL
-        for output in node.output
-        for reader in consumers.get(output, ())
-    )
