@@ -170,7 +170,8 @@ class Lowering:
     def _columns(self, matrix: str, positions: int | range, name: str) -> NodeProto:
         indices = np.array(positions, np.int64)
         constant = self._editor.constant(self._graph.model.graph, f"{name}.columns", indices)
-        return self._editor.node("Gather", [matrix, constant], [name], axis=1)
+        # It has a name for the same reason as those of `GraphWriter.columns`.
+        return self._editor.node("Gather", [matrix, constant], [name], name=constant, axis=1)
 
     def _table_node(
         self,

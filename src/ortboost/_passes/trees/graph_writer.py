@@ -66,7 +66,10 @@ class GraphWriter:
 
     def columns(self, matrix: Value, positions: ArrayLike) -> Value:
         """Return some columns of a matrix. A single position gives a vector."""
-        return self.add("Gather", matrix, self.constant(positions, INT64), axis=1)
+        result = self.add("Gather", matrix, self.constant(positions, INT64), axis=1)
+        # ONNX Runtime 1.18 fuses such nodes into ones that it names after them, and refuses twins.
+        self.nodes[-1].name = result.name
+        return result
 
     def side_by_side(self, matrices: list[Value]) -> Value:
         """Join matrices, in the widest of their types."""
