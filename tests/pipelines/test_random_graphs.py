@@ -90,6 +90,8 @@ class Drawer:
         return self.add("ReduceSum", x, self.constant([2], np.int64), keepdims=0), width
 
     def one_hot(self, x, width, **categories):
+        # ONNX Runtime 1.18 infers a wrong shape for the encoder unless it knows that of its input.
+        x = self.add("Reshape", x, self.constant([-1, width], np.int64))
         [count] = map(len, categories.values())
         x = self.add("OneHotEncoder", x, **categories)
         return self.add("Reshape", x, self.constant([-1, width * count], np.int64)), width * count
