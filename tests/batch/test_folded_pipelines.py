@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from tables import write
+from tables import echo, write
 
 import ortboost
 from ortboost._tables import casting
@@ -90,3 +90,14 @@ def test_damaged_metadata_is_refused(case, value):
     onnx.helper.set_model_props(folded, {"ortboost.encoded_columns": value})
     with pytest.raises(ValueError, match="is not a JSON list"):
         Scorer(folded)
+
+
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.dictionary(pa.int8(), pa.string())])
+def test_any_form_of_text_feeds_the_trees_and_other_nodes(case, kind):
+    model, table, expected = case
+    is_whole = table["city"].is_valid().to_numpy() & table["plan"].is_valid().to_numpy()
+    table = table.filter(is_whole)
+    cities = pa.array(table["city"].to_pylist(), kind)
+    scores = Scorer(model)(table.set_column(0, "city", cities))
+    assert scores.column(0).to_pylist() == np.array(expected)[is_whole].tolist()
+    assert Scorer(echo("string[N, 1]"))({"x": cities})["y"].to_pylist() == cities.to_pylist()

@@ -70,6 +70,8 @@ def convert(
     for position, (field, column) in enumerate(zip(columns.schema, columns.columns, strict=True)):
         if vectors.is_vector(field.type):
             arrays.append(_cast_vectors(model_input, kind, field, column))
+        elif is_text(kind) and not na_values and _is_whole_text(column):
+            arrays.append(column)  # Trees look a dictionary's entries up once, not once per row.
         else:
             cells = _with_nulls(decoded(column), na_values)
             arrays.append(_cast(kind, field, cells, missing_texts.get(position, "")))
@@ -109,6 +111,12 @@ def is_text(kind: pa.DataType) -> bool:
 
 def decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _is_whole_text(column: pa.Array) -> bool:
+    """Whether it is text, or a dictionary of texts, without a null."""
+    values = column.dictionary if pa.types.is_dictionary(column.type) else column
+    return is_text(values.type) and not column.null_count and not values.null_count
 
 
 def _arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
