@@ -20,7 +20,8 @@ _ROOT = Path(__file__).parents[2]
 _WORKER = explainers.__name__
 WORKLOADS = ("xgb", "lgb", "cat", "rf")
 ROWS, CHECKED_ROWS = 1000, 20
-TOLERANCE = 1e-5  # Of the largest margin.
+# Of the largest margin. Ours is what we promise, and theirs is that of the other benchmarks.
+OUR_TOLERANCE, PEER_TOLERANCE = 1e-5, 1e-4
 # An engine takes no further turn at a size once its turns there have taken this long.
 ENOUGH_SECONDS = 10
 CPU_LIMIT = 60
@@ -58,7 +59,7 @@ ENTRANTS = (
     Entrant(_BY_NAME["catboost"], "open_catboost"),
     # For the boosters, shap calls their own code.
     Entrant(Engine("shap", "shap", "shap", ("sklearn",)), "open_shap", sizes=(20, 1)),
-    Entrant(replace(_BY_NAME["onedal"], products=()), "open_onedal", sizes=(100, 1)),
+    Entrant(replace(_BY_NAME["onedal"], products=()), "open_onedal", sizes=(50, 1)),
     # It prepares the trees anew in each call, so one row would take as long as a batch.
     Entrant(
         Engine("woodelf", "Woodelf", "woodelf-explainer", requirements=_WOODELF),
@@ -149,7 +150,9 @@ def _take_turn(process: EngineProcess, outcome: Outcome) -> None:
         turns = outcome.seconds.setdefault(size, [])
         if sum(turns) < ENOUGH_SECONDS:
             seconds, error = process.call("take_turn", size)
-            if not error <= TOLERANCE:
+            if np.isnan(error):
+                raise EngineError("some of its values are NaN")
+            if error > (OUR_TOLERANCE if outcome.entrant.engine.ours else PEER_TOLERANCE):
                 raise EngineError(f"its values are off by {error:.1g} of the largest margin")
             turns.append(seconds)
             outcome.error = max(outcome.error, error)

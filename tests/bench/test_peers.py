@@ -11,7 +11,7 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks import workloads
-from benchmarks.peers import process, report
+from benchmarks.peers import explaining, process, report
 from benchmarks.peers.adapters import Variant
 from benchmarks.peers.chart import draw_chart
 from benchmarks.peers.contest import Contest, Outcome, run_contest
@@ -59,6 +59,17 @@ def work(tmp_path):
     workloads.export(estimator, x, work.models / "rf.onnx")
     prepare(work, ["rf"], [STOCK], build_limit=60)
     return work
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")
+def test_shap_values_are_timed_only_if_they_are_right(work):
+    path = explaining.expected_values(work, "rf")
+    (outcome,) = explaining.run_contest(work, "rf", [explaining.OURS], rounds=1)
+    assert list(outcome.seconds) == [1000, 1]
+    assert "| `rf` | ortboost, AVX2 | 1,000 |" in explaining.markdown([[outcome]])
+    np.save(path, np.load(path) + 1e-4)
+    (outcome,) = explaining.run_contest(work, "rf", [explaining.OURS], rounds=1)
+    assert (outcome.seconds, outcome.failure[:21]) == ({}, "its values are off by")
 
 
 def test_an_engine_is_timed_only_if_every_answer_is_right(work):

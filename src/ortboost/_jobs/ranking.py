@@ -78,8 +78,9 @@ def rank_features(
     names = model.name_columns(data.features)
     columns = sorted(names, key=lambda column: -sums[:, column].sum())
     classes = model.classes
-    is_by_class = isinstance(classes, np.ndarray) and len(classes) == shape[0]
-    outputs = list(map(str, classes if is_by_class and classes is not None else range(shape[0])))
+    if not isinstance(classes, np.ndarray) or len(classes) != shape[0]:
+        classes = np.arange(shape[0])
+    outputs = list(map(str, classes))
     features = [names[column] for column in columns]
     return Ranking(done, outputs, expected_values, features, sums.T[columns] / done, data.note)
 
