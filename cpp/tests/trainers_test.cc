@@ -1,9 +1,11 @@
 // What predictions do not show of the trainers' readers. The Python tests compare their answers.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <array>
 #include <random>
 
+#include "trees/trainers/document.h"
 #include "trees/trainers/read.h"
 #include "trees/trainers/routing.h"
 
@@ -24,6 +26,16 @@ void CheckSplit(const Forest& forest, NodeRef split, uint32_t player, Edge if_tr
   CHECK(cover.player == player);
   CHECK(Edge{cover.true_share, numbers.if_true} == if_true);
   CHECK(Edge{cover.false_share, numbers.if_false} == if_false);
+}
+
+TEST_CASE("a list may hold numbers and then lists") {
+  const Document document = Document::FromJson("[1, 2, [3, 4], [5, [], 6]]");
+  const std::vector<Document::Value> items = document.root().Items();
+  REQUIRE(items.size() == 4);
+  CHECK(items[1].Number() == 2);
+  CHECK(std::ranges::equal(items[2].Numbers(), std::array{3.0, 4.0}));
+  CHECK(items[3].Items().at(1).Numbers().empty());
+  CHECK(items[3].Items().at(2).Number() == 6);
 }
 
 TEST_CASE("a routing sends each number where its last stretch did") {

@@ -32,7 +32,8 @@ class Document::Builder {
 
   // A list counts as one of numbers until it gets anything else.
   void OpenList() {
-    Open(Kind::kNumbers).content = {uint32_t(document_.numbers_.size()), 0};
+    Node& list = Open(Kind::kNumbers);  // In [1, [2]], this takes the 1 out of `numbers_`.
+    list.content = {uint32_t(document_.numbers_.size()), 0};
     in_numbers_ = true;
   }
   void OpenObject() { Open(Kind::kObject); }
