@@ -11,6 +11,7 @@ from tree_corpus import INDEX, Case, outputs
 from tree_models import model_of, regressor_node
 
 import ortboost
+from ortboost import _passes
 from ortboost._tables import casting
 from ortboost.batch import Scorer, _column_trees, _exported
 
@@ -192,6 +193,15 @@ def test_columns_that_only_trees_read_never_become_rows(name, monkeypatch):
 def test_an_input_that_trees_and_other_nodes_read_feeds_both():
     model = model_of(regressor_node(output="tree"), helper.make_node("Add", ["tree", "x"], ["y"]))
     assert score(model, {"a": [0, 10, None]}) == {"y": pytest.approx([1, 12, np.nan], nan_ok=True)}
+
+
+def test_a_model_that_cannot_be_rewritten_is_scored_as_it_is(monkeypatch):
+    def fail(*_):
+        raise KeyError("a fault in a pass")
+
+    monkeypatch.setattr(_passes, "apply", fail)
+    with pytest.warns(UserWarning, match="at ONNX Runtime's own speed"):
+        assert score(model_of(regressor_node()), {"a": [0, 1]}) == {"y": [1, 2]}
 
 
 def test_copies_carry_the_model_and_open_it_once_in_a_process(tmp_path, monkeypatch):

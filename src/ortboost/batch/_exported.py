@@ -4,6 +4,7 @@ import uuid
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from ortboost._session.misreading import misread_warning
 from ortboost._session.session import InferenceSession
 from ortboost._tables import casting, results
 from ortboost._tables.feeding import Feeder, Match
-from ortboost.batch._column_trees import take_out_trees
+from ortboost.batch._column_trees import ColumnTrees, take_out_trees
 from ortboost.batch._latest import latest_or_new
 
 # Columns become rows in pieces that stay in the L2 cache, which is 3 times as fast as all at once.
@@ -55,20 +56,38 @@ class ExportedPredictor:
         return self._opened.predict(columns, len(batch))
 
     def _open(self) -> "_OpenModel":
-        return _OpenModel(self._model, self._feeder.inputs, self._threads, self._corrections)
+        model, inputs = load_model(self._model), self._feeder.inputs
+        open_model = partial(_OpenModel, self._model, inputs, self._threads, self._corrections)
+        try:
+            decisions = _passes.apply(model, _passes.Options(self._corrections))
+            fixed_rows = inputs[0].fixed_rows
+            if inputs_of_one_row(inputs):
+                with suppress(OrtboostError):  # Then each row is a run of its own.
+                    model, fixed_rows = with_free_batch(model), None
+            opened = open_model(model, take_out_trees(model, inputs, self._threads), fixed_rows)
+        except Exception:
+            # The session meets the same obstacle, and warns of it or refuses the model.
+            return open_model(self._model, [], inputs[0].fixed_rows)
+        if warning := misread_warning(decisions):
+            warnings.warn(warning, stacklevel=2)
+        return opened
 
 
 class _OpenModel:
-    def __init__(
-        self, original: ModelProto, inputs: list[Input], threads: int, corrections: bool
-    ) -> None:
-        model, self._copies = _rewritten(original, corrections), optional_inputs(original.graph)
-        self._fixed_rows = inputs[0].fixed_rows
-        if inputs_of_one_row(inputs):
-            with suppress(OrtboostError):  # Then each row is a run of its own.
-                model, self._fixed_rows = with_free_batch(model), None
-        self._trees = take_out_trees(model, inputs, threads)
+    """The trees that were taken out of a model, and a session for the `model` that is left."""
 
+    def __init__(
+        self,
+        original: ModelProto,
+        inputs: list[Input],
+        threads: int,
+        corrections: bool,
+        model: ModelProto,
+        trees: list[ColumnTrees],
+        fixed_rows: int | None,
+    ) -> None:
+        self._trees, self._fixed_rows = trees, fixed_rows
+        self._copies = optional_inputs(original.graph)
         left = {value.name for value in model.graph.input}
         self._inputs = [i for i in inputs if i.name in left]
         cells = sum(i.width or 1 for i in self._inputs) + sum(t.cells_per_row for t in self._trees)
@@ -118,15 +137,3 @@ class _OpenModel:
             targets_first = results.has_targets_first(output.shape, self._fixed_rows)
             by_output[output.name] = results.by_row(output.name, value, size, targets_first)[:rows]
         return by_output
-
-
-def _rewritten(original: ModelProto, corrections: bool) -> ModelProto:
-    """Return a copy. One that cannot be rewritten is left for the session to warn of or refuse."""
-    model = load_model(original)
-    try:
-        decisions = _passes.apply(model, _passes.Options(corrections))
-    except OrtboostError:
-        return load_model(original)
-    if warning := misread_warning(decisions):
-        warnings.warn(warning, stacklevel=2)
-    return model
