@@ -1,24 +1,54 @@
 """Files in stored/ were written by a release. They are never regenerated: add new ones instead."""
 
+import pickle
 import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from tree_corpus import Case, ours, stock
 from tree_models import model_of, regressor_node
 
 import ortboost
 
-FROZEN = sorted((Path(__file__).parent / "stored").glob("*/*.onnx"))
+STORED = Path(__file__).parent / "stored"
+
+
+def frozen(folder):
+    paths = sorted((STORED / folder).glob("*.onnx"))
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
+
+
+def arrays_beside(path, side):
+    """The inputs or the outputs that were frozen with a model, and checked against its trainer."""
+    with np.load(path.with_suffix(".npz")) as stored:
+        arrays = {k.removeprefix(f"{side} "): x for k, x in stored.items() if k.startswith(side)}
+    return {name: x.astype(object) if x.dtype.kind == "U" else x for name, x in arrays.items()}
 
 
 @pytest.mark.oldest_ort
-@pytest.mark.parametrize("path", FROZEN, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_model_stored_by_an_earlier_release_still_gives_its_answers(path):
+@frozen("format-1")
+def test_a_model_in_format_1_still_gives_its_answers(path):
     Case(path.stem).check(ortboost.InferenceSession(path))
     Case(path.stem).check(stock(ortboost.restore(path)))
+
+
+@pytest.mark.oldest_ort
+@frozen("format-2")
+def test_a_model_in_format_2_still_gives_its_bits(path):
+    feeds, expected = arrays_beside(path, "input"), arrays_beside(path, "output")
+    for session in (ortboost.InferenceSession(path), ours(onnx.load(path))):
+        for name, found in zip(expected, session.run(list(expected), feeds), strict=True):
+            np.testing.assert_array_equal(found, expected[name], strict=True)
+
+
+def test_a_pickled_forest_still_gives_its_bits():
+    path = STORED / "format-2/pipeline_stack.pickle"
+    found = pickle.loads(path.read_bytes()).predict_proba(arrays_beside(path, "input"))
+    np.testing.assert_array_equal(found, arrays_beside(path, "output")["probabilities"])
 
 
 def test_the_bytes_are_those_of_the_specification():
