@@ -37,10 +37,13 @@ if(cuda_mode STREQUAL "ON")
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   endif()
-  # No kernel uses more than sm_80 has, so one PTX serves both targets, and every later card.
+  # No kernel uses more than sm_80 has, so one PTX serves it and every later card. Keep
+  # cpp/cuda/support.cc in step with these targets.
   string(APPEND CMAKE_CUDA_FLAGS
-    " -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90"
-    " -gencode=arch=compute_80,code=compute_80 --fmad=false --expt-relaxed-constexpr"
+    " -gencode=arch=compute_75,code=sm_75 -gencode=arch=compute_80,code=sm_80"
+    " -gencode=arch=compute_80,code=sm_90 -gencode=arch=compute_80,code=compute_80"
+    " --fmad=false --expt-relaxed-constexpr"
+    " --jump-table-density=30"  # The interpreter's switches become tables of jumps.
     " -Werror=cross-execution-space-call -Xcompiler=-Wall,-Wextra")
 endif()
 

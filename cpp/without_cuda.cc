@@ -5,6 +5,7 @@
 #include "elementwise/cuda/kernels.h"
 #include "layout/cuda_kernels.h"
 #include "scatter/cuda_kernels.h"
+#include "trees/ops/cuda_operators.h"
 #include "trees/predict/cuda_predictor.h"
 
 namespace ortboost {
@@ -18,6 +19,7 @@ namespace {
 
 namespace cuda {
 bool IsBuilt() { return false; }
+void RequireEveryGpuSupported() { Refuse(); }
 int CurrentDevice() { Refuse(); }
 std::string DeviceName() { Refuse(); }
 Resource AllocateOnDevice(size_t) { Refuse(); }
@@ -47,6 +49,8 @@ std::unique_ptr<CudaKernel> MakeCudaKernel(const Options&) { Refuse(); }
 
 namespace trees {
 std::unique_ptr<CudaPredictor> CudaPredictor::Create(const Model&, DType) { Refuse(); }
+std::unique_ptr<CudaKernel> MakeCudaKernel(const Model&, DType, DType) { Refuse(); }
+std::unique_ptr<Kernel> MakeOffloadedKernel(const Model&, DType, DType) { Refuse(); }
 }  // namespace trees
 
 }  // namespace ortboost

@@ -1,8 +1,18 @@
 #include "cuda/runtime.h"
 
 #include "cuda/status.h"
+#include "cuda/support.h"
 
 namespace ortboost::cuda {
+namespace {
+
+int Attribute(cudaDeviceAttr attribute, int device) {
+  int value = 0;
+  Check(cudaDeviceGetAttribute(&value, attribute, device), "cannot describe the GPU");
+  return value;
+}
+
+}  // namespace
 
 bool IsBuilt() { return true; }
 
@@ -13,6 +23,10 @@ int CurrentDevice() {
   Require(status != cudaErrorInsufficientDriver,
           "no GPU can be used: there is no NVIDIA driver for CUDA ", CUDART_VERSION / 1000);
   Check(status, "no GPU can be used");
+  int driver = 0;
+  Check(cudaDriverGetVersion(&driver), "no GPU can be used");
+  RequireSupport(driver, 10 * Attribute(cudaDevAttrComputeCapabilityMajor, device) +
+                             Attribute(cudaDevAttrComputeCapabilityMinor, device));
   return device;
 }
 
@@ -20,6 +34,10 @@ std::string DeviceName() {
   cudaDeviceProp properties{};
   Check(cudaGetDeviceProperties(&properties, CurrentDevice()), "cannot describe the GPU");
   return properties.name;
+}
+
+unsigned MultiprocessorCount() {
+  return Attribute(cudaDevAttrMultiProcessorCount, CurrentDevice());
 }
 
 Resource AllocateOnDevice(size_t bytes) {

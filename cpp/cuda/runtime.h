@@ -1,5 +1,5 @@
 // All that the kernels' host code asks of CUDA. runtime.cc forwards it to the CUDA runtime,
-// without_cuda.cc refuses it, and tests/emulated_cuda.cc does it on the CPU. Failures throw Error.
+// without_cuda.cc refuses it, and tests/emulation does it on the CPU. Failures throw Error.
 #pragma once
 
 #include <cstddef>
@@ -8,12 +8,17 @@
 
 namespace ortboost::cuda {
 
-// False if the build found no nvcc. Unlike the rest, this does not start the driver.
+// False if the build found no nvcc. This does not start CUDA.
 bool IsBuilt();
 
-// The calling thread's GPU. Throws, with the reason, if there is none.
+// Throws, with the reason, unless the machine has GPUs and all of them can run the kernels, those
+// that CUDA_VISIBLE_DEVICES hides included. This does not start CUDA either.
+void RequireEveryGpuSupported();
+
+// The calling thread's GPU. Throws, with the reason, if there is none that can run the kernels.
 int CurrentDevice();
 std::string DeviceName();
+unsigned MultiprocessorCount();
 
 using Resource = std::unique_ptr<void, void (*)(void*)>;
 

@@ -56,7 +56,7 @@ constexpr Signature kSignatures[] = {
     {"RoundToFloat16", "f"},
     {"RoundToBFloat16", "f"},
 };
-static_assert(std::size(kSignatures) == static_cast<size_t>(Opcode::kRoundToBFloat16) + 1);
+static_assert(std::size(kSignatures) == kOpcodeCount);
 
 const Signature& SignatureOf(Opcode opcode) { return kSignatures[static_cast<size_t>(opcode)]; }
 

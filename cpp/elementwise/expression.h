@@ -53,11 +53,13 @@ enum class Opcode : uint8_t {
   kRoundToBFloat16,
 };
 
+inline constexpr size_t kOpcodeCount = static_cast<size_t>(Opcode::kRoundToBFloat16) + 1;
+
 // How many earlier steps a step reads.
 size_t OperandCount(Opcode opcode);
 
 struct Step {
-  Opcode opcode;
+  Opcode opcode = Opcode::kInput;
   // Earlier steps. For kInput the input's number, and for kConstant the bits of a float32.
   std::array<uint32_t, 3> arguments = {};
 };

@@ -9,46 +9,46 @@
 namespace ortboost::layout {
 namespace {
 
-using cuda::kQuad;
-
 // Rotary and TriMatrix only move elements or change their sign, so they see them as integers.
-// Each of their threads takes several units, which are Pieces where the tensors allow it.
-constexpr unsigned kThreads = 256, kUnitsPerThread = 4;
+// Each of their threads takes several packs of them.
+constexpr unsigned kThreads = 256, kPacksPerThread = 4;
 
-cuda::Grid GridOfUnits(size_t count) {
-  return {cuda::DivideUp(count, kThreads * kUnitsPerThread), kThreads};
+cuda::Grid GridOfPacks(size_t count) {
+  return {cuda::DivideUp(count, kThreads * kPacksPerThread), kThreads};
 }
 
-ORTBOOST_DEVICE size_t UnitOf(const cuda::Block& block, unsigned thread, unsigned turn) {
-  return (block.index * kUnitsPerThread + turn) * kThreads + thread;
+// The number of the pack that a thread takes in its given turn.
+ORTBOOST_DEVICE size_t PackOf(const cuda::Block& block, unsigned thread, unsigned turn) {
+  return (block.index * kPacksPerThread + turn) * kThreads + thread;
 }
 
-template <class Word, unsigned kWords>
+// Swaps the halves of each row, and negates one of them. All sizes count packs.
+template <class Pack>
 struct Rotate {
-  using Unit = cuda::Pack<Word, kWords>;
-
-  const Unit* x;
-  Unit* out;
+  const Pack* x;
+  Pack* out;
   size_t count;
   cuda::Divisor half;
-  Word signs;
+  Pack::Word sign_bits;
   bool negates_second;
 
   ORTBOOST_DEVICE void operator()(const cuda::Block& block) const {
-    block.Phase([&](unsigned thread) {
-      Unit units[kUnitsPerThread] = {};
-      bool negated[kUnitsPerThread] = {};
+    block.EachThread([&](unsigned thread) {
+      Pack packs[kPacksPerThread] = {};
+      bool is_negated[kPacksPerThread] = {};
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned turn = 0; turn < kUnitsPerThread; ++turn) {
-        const size_t i = UnitOf(block, thread, turn);
+      for (unsigned turn = 0; turn < kPacksPerThread; ++turn) {
+        const size_t i = PackOf(block, thread, turn);
         const bool is_second = half.Divide(i).quotient % 2 == 1;
-        negated[turn] = is_second == negates_second;
-        if (i < count) units[turn] = x[is_second ? i - half.value() : i + half.value()];
+        is_negated[turn] = is_second == negates_second;
+        if (i < count)
+          packs[turn] = cuda::Load(x + (is_second ? i - half.value() : i + half.value()));
       }
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned turn = 0; turn < kUnitsPerThread; ++turn) {
-        for (Word& word : units[turn].lanes) word ^= negated[turn] ? signs : 0;
-        if (const size_t i = UnitOf(block, thread, turn); i < count) out[i] = units[turn];
+      for (unsigned turn = 0; turn < kPacksPerThread; ++turn) {
+        for (auto& word : packs[turn].words) word ^= is_negated[turn] ? sign_bits : 0;
+        if (const size_t i = PackOf(block, thread, turn); i < count)
+          cuda::Store(packs[turn], out + i);
       }
     });
   }
@@ -65,46 +65,66 @@ class RotaryKernel final : public CudaKernel {
     void* out = context.AllocateOutput(0, x.shape);
     if (x.shape.ElementCount() == 0) return;
     const size_t size = SizeOf(x.type);
-    const auto launch = [&]<class Word, unsigned kWords>(cuda::Pack<Word, kWords> unit) {
-      using Unit = decltype(unit);
-      const size_t count = x.shape.ElementCount() * size / sizeof(Unit);
-      cuda::Launch(GridOfUnits(count), queue.stream(),
-                   Rotate<Word, kWords>{static_cast<const Unit*>(x.data), static_cast<Unit*>(out),
-                                        count, cuda::Divisor(half * size / sizeof(Unit)),
-                                        static_cast<Word>(size == 4 ? 0x80000000 : 0x80008000),
-                                        side_ == Side::kLeft});
+    const uint32_t sign_bits = size == 4 ? 0x80000000 : 0x80008000;
+    const auto launch = [&]<class Pack>(Pack) {
+      const size_t count = x.shape.ElementCount() * size / sizeof(Pack);
+      cuda::Launch(GridOfPacks(count), queue.stream(),
+                   Rotate<Pack>{static_cast<const Pack*>(x.data), static_cast<Pack*>(out), count,
+                                cuda::Divisor(half * size / sizeof(Pack)),
+                                static_cast<Pack::Word>(sign_bits), side_ == Side::kLeft});
     };
-    if (cuda::AreWholePieces(x.data, out, half * size)) return launch(cuda::Quad<uint32_t>{});
-    size == 4 ? launch(cuda::Pack<uint32_t, 1>{}) : launch(cuda::Pack<uint16_t, 1>{});
+    const auto allows = [&](size_t bytes) {
+      return cuda::IsAligned(x.data, bytes) && cuda::IsAligned(out, bytes) &&
+             half * size % bytes == 0;
+    };
+    if (allows(16)) return launch(cuda::Pack<uint32_t, 4>{});
+    allows(4) ? launch(cuda::Pack<uint32_t, 1>{}) : launch(cuda::Pack<uint16_t, 1>{});
   }
 
  private:
   Side side_;
 };
 
-// With several lanes, a row must be whole units.
-template <class Bits, unsigned kLanes>
+// Fills a piece of the matrix that is small enough for 32-bit indices: whole rows, or a part of
+// one. Nearly every pack lies within one row and on one side of the diagonal, and is one store. The
+// others are written element by element, so a row may have any width.
+template <class Bits>
 struct FillTriangles {
-  using Unit = cuda::Pack<Bits, kLanes>;
+  static constexpr int kCount = cuda::kFullPack<Bits>;
+  static constexpr int64_t kMaxElements = 1 << 29;
 
-  Unit* out;
-  size_t count;
-  cuda::Divisor columns;
+  Bits* out;
+  int count, width;
+  cuda::SmallDivisor twice_width;  // Twice, since it cannot be 1.
+  int first_diagonal;              // The column in which the first row meets the diagonal.
+  bool is_aligned;
   Bits lower, diagonal, upper;
 
   ORTBOOST_DEVICE void operator()(const cuda::Block& block) const {
-    block.Phase([&](unsigned thread) {
+    block.EachThread([&](unsigned thread) {
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned turn = 0; turn < kUnitsPerThread; ++turn) {
-        const size_t i = UnitOf(block, thread, turn);
-        const auto [row, column] = columns.Divide(i * kLanes);
-        const int on_diagonal = row < column ? -1 : int(std::min<size_t>(row - column, kLanes));
-        Unit unit;
-        ORTBOOST_DEVICE_UNROLL
-        for (int lane = 0; lane < int{kLanes}; ++lane) {
-          unit.lanes[lane] = lane < on_diagonal ? lower : lane == on_diagonal ? diagonal : upper;
+      for (unsigned turn = 0; turn < kPacksPerThread; ++turn) {
+        const int first = static_cast<int>(PackOf(block, thread, turn)) * kCount;
+        if (first >= count) return;
+        const auto row = static_cast<int>(twice_width.Quotient(2 * first));
+        // How far ahead the row meets the diagonal, and how far ahead it ends.
+        const int column = first - row * width;
+        int to_diagonal = first_diagonal + row - column, to_end = width - column;
+        if (is_aligned && to_end >= kCount && (to_diagonal < 0 || to_diagonal >= kCount)) {
+          cuda::Store(cuda::Repeat<kCount>(to_diagonal < 0 ? upper : lower),
+                      reinterpret_cast<cuda::Pack<Bits, kCount>*>(out + first));
+          continue;
         }
-        if (i < count) out[i] = unit;
+        int next_diagonal = first_diagonal + row + 1;
+        ORTBOOST_DEVICE_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          if (i == to_end) {
+            to_diagonal = i + next_diagonal++;
+            to_end += width;
+          }
+          const Bits value = i < to_diagonal ? lower : i == to_diagonal ? diagonal : upper;
+          if (i < count - first) out[first + i] = value;
+        }
       }
     });
   }
@@ -112,16 +132,24 @@ struct FillTriangles {
 
 template <class Bits>
 void LaunchFill(const Shape& shape, const Bits* constants, void* out, void* stream) {
-  const auto launch = [&]<unsigned kLanes>(cuda::Pack<Bits, kLanes> unit) {
-    const size_t count = shape.ElementCount() / kLanes;
-    cuda::Launch(GridOfUnits(count), stream,
-                 FillTriangles<Bits, kLanes>{static_cast<decltype(unit)*>(out), count,
-                                             cuda::Divisor(shape[1]), constants[0], constants[1],
-                                             constants[2]});
-  };
-  if (!cuda::AreWholePieces(out, out, shape[1] * sizeof(Bits)))
-    return launch(cuda::Pack<Bits, 1>{});
-  launch(cuda::Pack<Bits, sizeof(cuda::Piece) / sizeof(Bits)>{});
+  using Body = FillTriangles<Bits>;
+  constexpr int64_t kMost = Body::kMaxElements;
+  const int64_t rows = shape[0], columns = shape[1];
+  // A power of two keeps each piece as well aligned as the first.
+  const auto band =
+      static_cast<int64_t>(std::bit_floor<size_t>(std::max<int64_t>(kMost / columns, 1)));
+  for (int64_t top = 0; top < rows; top += band) {
+    for (int64_t left = 0; left < columns; left += kMost) {
+      const auto width = static_cast<int>(std::min(kMost, columns - left));
+      const auto count = static_cast<int>(std::min(band, rows - top) * width);
+      Bits* first = static_cast<Bits*>(out) + top * columns + left;
+      cuda::Launch(GridOfPacks(cuda::DivideUp(count, Body::kCount)), stream,
+                   Body{first, count, width, cuda::SmallDivisor(2 * width),
+                        static_cast<int>(std::clamp(top - left, -kMost, kMost)),
+                        cuda::IsAligned(first, cuda::kWidestAccess), constants[0], constants[1],
+                        constants[2]});
+    }
+  }
 }
 
 class TriMatrixKernel final : public CudaKernel {
@@ -139,70 +167,80 @@ class TriMatrixKernel final : public CudaKernel {
   }
 };
 
-// A block reads a square along its rows into shared memory, and writes it along its columns.
-template <class From, class To>
+// A block reads a square along its rows into shared memory, and writes it along its columns. It
+// moves kCount elements at once, and both sides of the matrix are multiples of that.
+template <class From, class To, unsigned kCount>
 struct TransposeCast {
   static constexpr unsigned kSide = 64, kStride = kSide + 1;  // A column then spans all banks.
-  static constexpr unsigned kQuadsPerLine = kSide / kQuad;
-  static constexpr unsigned kLinesPerTurn = kThreads / kQuadsPerLine;
+  static constexpr unsigned kPacksPerLine = kSide / kCount;
+  static constexpr unsigned kLinesPerTurn = kThreads / kPacksPerLine;
   static constexpr unsigned kTurns = kSide / kLinesPerTurn;
 
   const From* x;
   To* out;
   size_t height, width;
-  cuda::Divisor across;
-  bool reads_quads, writes_quads;
+  cuda::Divisor squares_across;
 
   ORTBOOST_DEVICE void operator()(const cuda::Block& block) const {
-    auto* tile = reinterpret_cast<float*>(block.shared);
-    const cuda::Divisor::Result square = across.Divide(block.index);
-    const size_t top = square.quotient * kSide, left = square.remainder * kSide;
+    auto* square = reinterpret_cast<float*>(block.shared);
+    const cuda::Divisor::Result place = squares_across.Divide(block.index);
+    const size_t top = place.quotient * kSide, left = place.remainder * kSide;
+    const unsigned rows = std::min<size_t>(height - top, +kSide);
+    const unsigned columns = std::min<size_t>(width - left, +kSide);
     block.Phase([&](unsigned thread) {
-      const unsigned first = thread / kQuadsPerLine, j = thread % kQuadsPerLine * kQuad;
-      cuda::Quad<From> quads[kTurns] = {};
+      const unsigned row = thread / kPacksPerLine, column = thread % kPacksPerLine * kCount;
+      if (column >= columns) return;
+      using Pack = cuda::Pack<From, kCount>;
+      Pack packs[kTurns] = {};
+      size_t offset = (top + row) * width + left + column;
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned turn = 0; turn < kTurns; ++turn) {
-        const size_t row = top + first + turn * kLinesPerTurn, column = left + j;
-        if (row < height && column < width) {
-          quads[turn] = cuda::LoadQuad(x + row * width + column, width - column, reads_quads);
-        }
+      for (unsigned turn = 0; turn < kTurns; ++turn, offset += kLinesPerTurn * width) {
+        if (row + turn * kLinesPerTurn >= rows) continue;
+        packs[turn] = cuda::Load(reinterpret_cast<const Pack*>(x + offset));
       }
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned k = 0; k < kTurns * kQuad; ++k) {
-        tile[(first + k / kQuad * kLinesPerTurn) * kStride + j + k % kQuad] =
-            cuda::Widen(quads[k / kQuad].lanes[k % kQuad]);
+      for (unsigned turn = 0; turn < kTurns; ++turn) {
+        cuda::WidenPack(packs[turn], square + (row + turn * kLinesPerTurn) * kStride + column);
       }
     });
-    block.Phase([&](unsigned thread) {
-      const unsigned i = thread % kQuadsPerLine * kQuad;
+    block.EachThread([&](unsigned thread) {
+      const unsigned column = thread / kPacksPerLine, row = thread % kPacksPerLine * kCount;
+      if (row >= rows) return;
+      size_t offset = (left + column) * height + top + row;
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned turn = 0; turn < kTurns; ++turn) {
-        const unsigned j = thread / kQuadsPerLine + turn * kLinesPerTurn;
-        const size_t row = top + i, column = left + j;
-        if (row >= height || column >= width) continue;
-        cuda::Quad<To> quad;
+      for (unsigned turn = 0; turn < kTurns; ++turn, offset += kLinesPerTurn * height) {
+        float values[kCount];
         ORTBOOST_DEVICE_UNROLL
-        for (unsigned k = 0; k < kQuad; ++k) {
-          quad.lanes[k] = cuda::Narrow<To>(tile[(i + k) * kStride + j]);
+        for (unsigned i = 0; i < kCount; ++i) {
+          values[i] = square[(row + i) * kStride + column + turn * kLinesPerTurn];
         }
-        cuda::StoreQuad(quad, out + column * height + row, height - row, writes_quads);
+        if (column + turn * kLinesPerTurn >= columns) continue;
+        cuda::Store(cuda::NarrowPack<To, kCount>(values),
+                    reinterpret_cast<cuda::Pack<To, kCount>*>(out + offset));
       }
     });
   }
 };
 
-template <class From, class To>
-void LaunchTranspose(const TensorView& x, void* out, void* stream) {
-  using Body = TransposeCast<From, To>;
+template <class From, class To, unsigned kCount>
+void LaunchTransposeInPacks(const TensorView& x, void* out, void* stream) {
+  using Body = TransposeCast<From, To, kCount>;
   const size_t height = x.shape[0], width = x.shape[1];
   const size_t across = cuda::DivideUp(width, Body::kSide);
   cuda::Launch({across * cuda::DivideUp(height, Body::kSide), kThreads,
                 Body::kSide * Body::kStride * sizeof(float)},
                stream,
                Body{static_cast<const From*>(x.data), static_cast<To*>(out), height, width,
-                    cuda::Divisor(across),
-                    width % kQuad == 0 && cuda::IsAligned(x.data, sizeof(cuda::Quad<From>)),
-                    height % kQuad == 0 && cuda::IsAligned(out, sizeof(cuda::Quad<To>))});
+                    cuda::Divisor(across)});
+}
+
+template <class From, class To>
+void LaunchTranspose(const TensorView& x, void* out, void* stream) {
+  constexpr unsigned kCount = cuda::kFullPack<float>;
+  if (cuda::AllowFullPacks(x.data, out) && x.shape[0] % kCount == 0 && x.shape[1] % kCount == 0) {
+    return LaunchTransposeInPacks<From, To, kCount>(x, out, stream);
+  }
+  LaunchTransposeInPacks<From, To, 1>(x, out, stream);
 }
 
 class TransposeCastKernel final : public CudaKernel {
@@ -211,8 +249,9 @@ class TransposeCastKernel final : public CudaKernel {
     const TensorView x = context.Input(0);
     void* out = context.AllocateOutput(0, TransposedShape(x.shape));
     if (x.shape.ElementCount() == 0) return;
-    if (x.type == DType::kFloat32)
+    if (x.type == DType::kFloat32) {
       return LaunchTranspose<float, cuda::Half>(x, out, queue.stream());
+    }
     LaunchTranspose<cuda::Half, float>(x, out, queue.stream());
   }
 };

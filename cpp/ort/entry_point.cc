@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <deque>
 #include <map>
 
@@ -20,13 +21,37 @@ constexpr const char* kCopiesLoseDomains = "ortboost.copies_lose_domains";
 // is read here.
 constexpr const char* kDeviceEntry = "ortboost.device";
 
+bool OffersCudaProvider(const OrtApi& api) {
+  char** names = nullptr;
+  int count = 0;
+  Check(api, api.GetAvailableProviders(&names, &count));
+  const bool is_offered = std::any_of(
+      names, names + count, [](std::string_view name) { return name == "CUDAExecutionProvider"; });
+  Check(api, api.ReleaseAvailableProviders(names, count));
+  return is_offered;
+}
+
+// ONNX Runtime gives a node to a CUDA kernel as soon as one is registered, and has no way back if
+// that kernel then fails. Without one, the node runs on the CPU. Nothing says at this point which
+// GPU a session will use, so all must be able to run the kernels.
+bool CanUseCudaProvider(const OrtApi& api) {
+  if (!OffersCudaProvider(api)) return false;
+  try {
+    cuda::RequireEveryGpuSupported();
+    return true;
+  } catch (const Error&) {
+    return false;  // `ortboost info` shows the reason.
+  }
+}
+
 class Registry {
  public:
   Registry(const OrtApi& api, bool offloads) {
+    const bool with_cuda = CanUseCudaProvider(api);
     for (const Operator& definition : AllOperators()) {
       const bool offloaded = offloads && definition.create_offloaded;
       Add(api, definition, offloaded ? Placement::kOffloaded : Placement::kCpu);
-      if (cuda::IsBuilt() && definition.create_cuda) Add(api, definition, Placement::kCuda);
+      if (with_cuda && definition.create_cuda) Add(api, definition, Placement::kCuda);
     }
   }
 

@@ -21,6 +21,17 @@ void* Pointer(uintptr_t address) {
 template <class... Traits>
 using DeviceArray = nb::ndarray<nb::device::cuda, Traits...>;
 
+// With no stream, DLPack has the array's library make the default stream wait for it. Our work goes
+// on that library's own stream, and -1 says that nothing has to wait.
+template <class... Traits>
+DeviceArray<Traits...> Borrow(nb::handle array) {
+  DeviceArray<Traits...> borrowed;
+  Require(
+      nb::try_cast(array.attr("__dlpack__")(nb::arg("stream") = -1), borrowed, /*convert=*/false),
+      "an array is not on a GPU, or does not have the type and layout that it needs there");
+  return borrowed;
+}
+
 class DevicePredictor {
  public:
   DevicePredictor(const trees::Model& model, int input_type, int device)
@@ -31,21 +42,25 @@ class DevicePredictor {
 
   size_t scratch_per_row() const { return predictor_->scratch_per_row(); }
 
-  void Run(const DeviceArray<nb::ro, nb::ndim<2>>& x, const DeviceArray<nb::c_contig>& scores,
-           const std::optional<DeviceArray<int64_t, nb::c_contig>>& labels,
-           const DeviceArray<nb::c_contig>& scratch, uintptr_t stream) const {
+  void Run(nb::handle x_array, nb::handle score_array, nb::handle label_array, bool wants_margins,
+           nb::handle scratch_array, uintptr_t stream) const {
+    const auto x = Borrow<nb::ro, nb::ndim<2>>(x_array);
+    const auto scores = Borrow<nb::c_contig>(score_array);
+    const auto scratch = Borrow<nb::c_contig>(scratch_array);
+    DeviceArray<int64_t, nb::c_contig> labels;
+    if (!label_array.is_none()) labels = Borrow<int64_t, nb::c_contig>(label_array);
     const size_t rows = x.shape(0);
     const DType score_type = TypeOf(scores.dtype());
     Require(TypeOf(x.dtype()) == input_type_, "the input must be ", input_type_);
     Require((score_type == DType::kFloat32 || score_type == DType::kFloat64) &&
-                scores.size() == rows * widths_.scores &&
-                (!labels || labels->size() == rows * widths_.labels) &&
+                scores.size() == rows * (wants_margins ? widths_.margins : widths_.scores) &&
+                (!labels.is_valid() || labels.size() == rows * widths_.labels) &&
                 scratch.nbytes() >= rows * scratch_per_row(),
             "the outputs do not fit the input");
     const trees::Matrix input{x.data(), input_type_, rows, x.shape(1), x.stride(0), x.stride(1)};
-    const trees::Outputs outputs{scores.data(), score_type, labels ? labels->data() : nullptr};
+    const trees::Outputs outputs{scores.data(), score_type, labels.data()};
     const cuda::DeviceScope scope(x.device_id());
-    predictor_->Run(input, outputs, scratch.data(), Pointer(stream));
+    predictor_->Run(input, outputs, wants_margins, scratch.data(), Pointer(stream));
   }
 
  private:
@@ -118,6 +133,7 @@ class Call final : public NodeInfo, public RunContext, public CudaQueue {
 
 void BindCuda(nb::module_& module) {
   module.def("is_built_with_cuda", cuda::IsBuilt);
+  module.def("require_every_gpu_supported", cuda::RequireEveryGpuSupported);
   module.def("gpu_name", cuda::DeviceName);
   module.def("run_cuda_operator", [](const std::string& name, int output_type, nb::object call) {
     Call(std::move(call)).Run(name, output_type);
@@ -125,8 +141,8 @@ void BindCuda(nb::module_& module) {
   nb::class_<DevicePredictor>(module, "CudaPredictor")
       .def(nb::init<const trees::Model&, int, int>())
       .def_prop_ro("scratch_per_row", &DevicePredictor::scratch_per_row)
-      .def("run", &DevicePredictor::Run, nb::arg().noconvert(), nb::arg().noconvert(),
-           nb::arg().noconvert().none(), nb::arg().noconvert(), nb::arg());
+      .def("run", &DevicePredictor::Run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg());
 }
 
 }  // namespace ortboost::python

@@ -1,9 +1,12 @@
 // The updates are sorted by the row that they go to, keeping their order. Then one thread builds
 // each 16 bytes of the output in float32 and writes them once. There is no atomic operation, so
 // the result has the CPU's bits.
+//
+// The sort is a merge sort: SortRuns makes short sorted runs, and MergeRuns joins eight at a time.
 #include "scatter/cuda_kernels.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "cuda/divisor.h"
 #include "cuda/elements.h"
@@ -14,20 +17,21 @@ namespace {
 
 constexpr size_t kMaxDepth = 32;
 constexpr unsigned kRunLength = 256;
-constexpr size_t kRunsPerMerge = 8;
+constexpr unsigned kRunsPerMerge = 8;
 
-// Of `count` sorted entries, how many go to a row below `row`.
-ORTBOOST_DEVICE size_t CountBelow(const Entry* entries, size_t count, size_t row) {
-  size_t low = 0;
-  while (low < count) {
-    const size_t middle = (low + count) / 2;
-    if (entries[middle].row < row) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
+// One step of a binary search that counts how many of `count` sorted entries go to a row below
+// `row`. It starts from a `found` of 0, and `step` halves from a power of two down to 1.
+ORTBOOST_DEVICE void SearchStep(const Entry* entries, size_t count, size_t row, size_t step,
+                                size_t& found) {
+  // The load is made even beyond the end, since a branch would stop searches from overlapping.
+  const size_t probed = entries[std::min(found + step, count) - 1].row;
+  found += found + step <= count && probed < row ? step : 0;
+}
+
+// The lowest row whose updates come after one that goes to `row`. Those of the same row keep their
+// order, so they come before it only if they were given earlier.
+ORTBOOST_DEVICE size_t FirstRowAfter(size_t row, bool others_are_earlier) {
+  return others_are_earlier ? row + 1 : row;
 }
 
 // A block sorts one run: each thread counts the updates that come before its own.
@@ -59,109 +63,129 @@ struct SortRuns {
     block.Phase([&](unsigned thread) {
       if (thread < count) rows[thread] = RowOf(indices + (first + thread) * depth);
     });
-    block.Phase([&](unsigned thread) {
+    block.EachThread([&](unsigned thread) {
       if (thread >= count) return;
       const size_t row = rows[thread];
       unsigned rank = 0;
-      for (unsigned other = 0; other < count; ++other) rank += rows[other] < row + (other < thread);
+      for (unsigned other = 0; other < count; ++other) {
+        rank += rows[other] < FirstRowAfter(row, other < thread) ? 1 : 0;
+      }
       sorted[first + rank] = {row, first + thread};
     });
   }
 };
 
-// An entry's place in the merged run is the number of entries before it in each of the parts.
+// An entry's place in the merged run is the number of entries before it in each of the parts. The
+// searches in the parts go in lockstep, so that their loads overlap.
 struct MergeRuns {
   const Entry* from;
   Entry* to;
   size_t count;
-  cuda::Divisor run_length;
+  unsigned length_log2;  // Of the runs that it reads.
 
   ORTBOOST_DEVICE void operator()(size_t i) const {
     const Entry entry = from[i];
-    const size_t length = run_length.value();
-    const auto [own, rank] = run_length.Divide(i);
-    const size_t first = own / kRunsPerMerge * kRunsPerMerge;
-    size_t place = first * length + rank;
-    for (size_t run = first; run < first + kRunsPerMerge && run * length < count; ++run) {
-      if (run == own) continue;
-      place += CountBelow(from + run * length, std::min(length, count - run * length),
-                          entry.row + (run < own));
+    const size_t length = size_t{1} << length_log2;
+    const auto own = static_cast<unsigned>((i >> length_log2) % kRunsPerMerge);
+    const size_t first = i & ~(length * kRunsPerMerge - 1);
+    size_t found[kRunsPerMerge] = {};
+    ORTBOOST_DEVICE_ROLLED
+    for (size_t step = length; step != 0; step /= 2) {
+      ORTBOOST_DEVICE_UNROLL
+      for (unsigned run = 0; run < kRunsPerMerge; ++run) {
+        // A run beyond the end is empty. It is not the first, so an entry lies before it.
+        const size_t start = std::min(first + run * length, count);
+        SearchStep(from + start, std::min(length, count - start),
+                   FirstRowAfter(entry.row, run < own), step, found[run]);
+      }
     }
+    size_t place = first + (i & (length - 1));
+    ORTBOOST_DEVICE_UNROLL
+    for (unsigned run = 0; run < kRunsPerMerge; ++run) place += run == own ? 0 : found[run];
     to[place] = entry;
   }
 };
 
+// Finds where each row's entries start.
 struct FindStarts {
   const Entry* entries;
-  size_t count;
+  size_t count, first_step;
   size_t* starts;
 
   ORTBOOST_DEVICE void operator()(size_t row) const {
-    starts[row] = CountBelow(entries, count, row);
+    size_t found = 0;
+    ORTBOOST_DEVICE_ROLLED
+    for (size_t step = first_step; step != 0; step /= 2)
+      SearchStep(entries, count, row, step, found);
+    starts[row] = found;
   }
 };
 
-template <class T, unsigned kLanes>
+template <class T, unsigned kCount>
 struct WriteRows {
-  using Unit = cuda::Pack<T, kLanes>;
-  // A row's updates must be combined in order, but their loads can overlap.
-  static constexpr unsigned kLoads = 4;
+  using Pack = cuda::Pack<T, kCount>;
 
   const Entry* entries;
   const size_t* starts;
-  const Unit* updates;
-  Unit* out;
-  cuda::Divisor row_size;  // In units.
+  const Pack* updates;
+  Pack* out;
+  cuda::Divisor row_size;  // In packs.
   Reduction reduction;
 
-  template <Reduction kReduction>
-  static ORTBOOST_DEVICE void Apply(const Unit& update, float (&held)[kLanes]) {
-    ORTBOOST_DEVICE_UNROLL
-    for (unsigned lane = 0; lane < kLanes; ++lane) {
-      held[lane] = Combine<kReduction>(held[lane], cuda::Widen(update.lanes[lane]));
-    }
+  ORTBOOST_DEVICE void operator()(size_t i) const {
+    using enum Reduction;
+    const auto [row, column] = row_size.Divide(i);
+    const size_t first = starts[row], end = starts[row + 1];
+    if (first == end) return cuda::Store(Pack{}, out + i);
+    float held[kCount] = {};
+    if (reduction == kAdd) Gather<kAdd>(first, end, column, held);
+    if (reduction == kMul) Gather<kMul>(first, end, column, held);
+    if (reduction == kMin) Gather<kMin>(first, end, column, held);
+    if (reduction == kMax) Gather<kMax>(first, end, column, held);
+    if (reduction == kNone) Gather<kNone>(end - 1, end, column, held);
+    cuda::Store(cuda::NarrowPack<T, kCount>(held), out + i);
   }
 
-  ORTBOOST_DEVICE void operator()(size_t i) const {
-    const auto [row, column] = row_size.Divide(i);
-    const Unit* source = updates + column;
-    const auto load = [&](size_t entry) {
-      return source[entries[entry].update * row_size.value()];
-    };
-    float held[kLanes] = {};
-    size_t entry = starts[row];
-    const size_t end = starts[row + 1];
+ private:
+  // A row's updates must be combined in order, but their loads need not wait for each other.
+  static constexpr unsigned kBatch = 4;
+
+  template <Reduction kReduction>
+  ORTBOOST_DEVICE void Gather(size_t first, size_t end, size_t column,
+                              float (&held)[kCount]) const {
     ORTBOOST_DEVICE_ROLLED
-    for (; reduction == Reduction::kAdd && entry + kLoads <= end; entry += kLoads) {
-      const Unit loaded[kLoads] = {load(entry), load(entry + 1), load(entry + 2), load(entry + 3)};
+    for (; first < end; first += kBatch) {
+      const unsigned size = std::min<size_t>(end - first, +kBatch);
+      size_t numbers[kBatch];
       ORTBOOST_DEVICE_UNROLL
-      for (const Unit& update : loaded) Apply<Reduction::kAdd>(update, held);
+      for (unsigned k = 0; k < kBatch; ++k)
+        numbers[k] = entries[first + std::min(k, size - 1)].update;
+      Pack batch[kBatch];
+      ORTBOOST_DEVICE_UNROLL
+      for (unsigned k = 0; k < kBatch; ++k) {
+        batch[k] = cuda::Load(updates + numbers[k] * row_size.value() + column);
+      }
+      ORTBOOST_DEVICE_UNROLL
+      for (unsigned k = 0; k < kBatch; ++k) {
+        if (k >= size) break;
+        ORTBOOST_DEVICE_UNROLL
+        for (unsigned i = 0; i < kCount; ++i) {
+          held[i] = Combine<kReduction>(held[i], cuda::Widen(batch[k][i]));
+        }
+      }
     }
-    ORTBOOST_DEVICE_ROLLED
-    for (; entry < end; ++entry) {
-      const Unit update = load(entry);
-      if (reduction == Reduction::kAdd) Apply<Reduction::kAdd>(update, held);
-      if (reduction == Reduction::kMul) Apply<Reduction::kMul>(update, held);
-      if (reduction == Reduction::kMin) Apply<Reduction::kMin>(update, held);
-      if (reduction == Reduction::kMax) Apply<Reduction::kMax>(update, held);
-      if (reduction == Reduction::kNone) Apply<Reduction::kNone>(update, held);
-    }
-    Unit result;
-    ORTBOOST_DEVICE_UNROLL
-    for (unsigned lane = 0; lane < kLanes; ++lane) result.lanes[lane] = cuda::Narrow<T>(held[lane]);
-    out[i] = result;
   }
 };
 
-template <class T, unsigned kLanes>
+template <class T, unsigned kCount>
 void LaunchWrite(Reduction reduction, const Plan& plan, const Entry* entries, const size_t* starts,
                  const void* updates, void* out, void* stream) {
-  using Unit = cuda::Pack<T, kLanes>;
-  const size_t row_size = plan.row_size / kLanes;
+  using Pack = cuda::Pack<T, kCount>;
+  const size_t row_size = plan.row_size / kCount;
   cuda::LaunchEach(
       plan.row_count * row_size, stream,
-      WriteRows<T, kLanes>{entries, starts, static_cast<const Unit*>(updates),
-                           static_cast<Unit*>(out), cuda::Divisor(row_size), reduction});
+      WriteRows<T, kCount>{entries, starts, static_cast<const Pack*>(updates),
+                           static_cast<Pack*>(out), cuda::Divisor(row_size), reduction});
 }
 
 class ScatterKernel final : public CudaKernel {
@@ -182,10 +206,11 @@ class ScatterKernel final : public CudaKernel {
     auto* starts = reinterpret_cast<size_t*>(buffers + 2 * count);
     void* stream = queue.stream();
     const Entry* entries = Sort(plan, indices, buffers, buffers + count, stream);
-    cuda::LaunchEach(plan.row_count + 1, stream, FindStarts{entries, count, starts}, kRunLength);
+    cuda::LaunchEach(plan.row_count + 1, stream,
+                     FindStarts{entries, count, std::bit_floor(count), starts});
     cuda::WithFloatType(updates.type, [&]<class T>(T) {
-      const auto launch = cuda::AreWholePieces(updates.data, out, plan.row_size * sizeof(T))
-                              ? LaunchWrite<T, sizeof(cuda::Piece) / sizeof(T)>
+      const auto launch = cuda::AllowFullPacks(updates.data, out, plan.row_size * sizeof(T))
+                              ? LaunchWrite<T, cuda::kFullPack<T>>
                               : LaunchWrite<T, 1>;
       launch(options_.reduction, plan, entries, starts, updates.data, out, stream);
     });
@@ -208,7 +233,9 @@ class ScatterKernel final : public CudaKernel {
     cuda::Launch({cuda::DivideUp(count, kRunLength), kRunLength, kRunLength * sizeof(size_t)},
                  stream, sort);
     for (size_t length = kRunLength; length < count; length *= kRunsPerMerge) {
-      cuda::LaunchEach(count, stream, MergeRuns{entries, spare, count, cuda::Divisor(length)}, 64);
+      const MergeRuns merge{entries, spare, count, static_cast<unsigned>(std::countr_zero(length))};
+      // Small blocks spread a few thousand entries over the whole card.
+      cuda::LaunchEach(count, stream, merge, 64);
       std::swap(entries, spare);
     }
     return entries;

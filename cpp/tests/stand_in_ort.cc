@@ -70,21 +70,21 @@ OrtStatus* const kSuccess = nullptr;
 OrtStatus* Failure(const char* message) { return new OrtStatus{message}; }
 
 template <class T, class Value>
-OrtStatus* Give(T* out, Value value) {
+OrtStatus* Answer(T* out, Value value) {
   *out = static_cast<T>(std::move(value));
   return kSuccess;
 }
 
 template <class T>
-OrtStatus* GiveAll(const T* values, size_t count, T* out, size_t* size) {
+OrtStatus* AnswerWithAll(const T* values, size_t count, T* out, size_t* size) {
   if (out) std::copy_n(values, count, out);
-  return Give(size, count);
+  return Answer(size, count);
 }
 
-OrtStatus* GiveText(const std::map<std::string, std::string>& texts, const char* key, char* out,
-                    size_t* size) {
+OrtStatus* AnswerWithText(const std::map<std::string, std::string>& texts, const char* key,
+                          char* out, size_t* size) {
   if (!texts.contains(key)) return Failure("absent");
-  return GiveAll(texts.at(key).c_str(), texts.at(key).size() + 1, out, size);
+  return AnswerWithAll(texts.at(key).c_str(), texts.at(key).size() + 1, out, size);
 }
 
 // clang-format off
@@ -95,80 +95,85 @@ void AddRegistration(OrtApi& api) {
   ENTRY(GetErrorMessage, const OrtStatus* status) { return status->message.c_str(); };
   ENTRY(ReleaseStatus, OrtStatus* status) { delete status; };
   ENTRY(HasSessionConfigEntry, auto options, auto key, int* out) {
-    return Give(out, options->entries.contains(key)); };
+    return Answer(out, options->entries.contains(key)); };
   ENTRY(GetSessionConfigEntry, auto options, auto key, char* out, size_t* size) {
-    return GiveText(options->entries, key, out, size); };
+    return AnswerWithText(options->entries, key, out, size); };
   ENTRY(AddSessionConfigEntry, auto options, auto key, auto value) {
-    return Give(&options->entries[key], value); };
+    return Answer(&options->entries[key], value); };
+  ENTRY(GetAvailableProviders, char*** names, int* count) {
+    static char name[] = "CUDAExecutionProvider", *only = name;
+    *names = &only;
+    return Answer(count, 1); };
+  ENTRY(ReleaseAvailableProviders, char**, int) { return kSuccess; };
   ENTRY(CreateCustomOpDomain, auto name, auto out) {
-    return Give(out, new (std::nothrow) OrtCustomOpDomain{name, {}}); };
+    return Answer(out, new (std::nothrow) OrtCustomOpDomain{name, {}}); };
   ENTRY(CustomOpDomain_Add, auto domain, auto op) {
-    return Give(&domain->operators.emplace_back(), op); };
+    return Answer(&domain->operators.emplace_back(), op); };
   ENTRY(AddCustomOpDomain, auto options, auto domain) {
-    return domain->name == "ai.ortboost" ? Give(&options->operators, domain->operators) : kSuccess; };
+    return domain->name == "ai.ortboost" ? Answer(&options->operators, domain->operators) : kSuccess; };
 }
 
 void AddNodes(OrtApi& api) {
   ENTRY(KernelInfo_GetNodeName, auto, char*, size_t*) { return Failure("absent"); };
   ENTRY(KernelInfoGetAttribute_float, auto info, auto, float* out) {
-    return Give(out, info->run.node.by); };
+    return Answer(out, info->run.node.by); };
   ENTRY(KernelInfoGetAttribute_string, auto info, auto name, char* out, size_t* size) {
-    return GiveText(info->run.node.strings, name, out, size); };
+    return AnswerWithText(info->run.node.strings, name, out, size); };
   ENTRY(KernelInfoGetAttribute_int64, auto info, auto name, int64_t* out) {
     const auto& integers = info->run.node.integers;
-    return integers.contains(name) ? Give(out, integers.at(name)[0]) : Failure("absent"); };
+    return integers.contains(name) ? Answer(out, integers.at(name)[0]) : Failure("absent"); };
   ENTRY(KernelInfoGetAttributeArray_int64, auto info, auto name, int64_t* out, size_t* size) {
     const auto& values = info->run.node.integers.at(name);
-    return GiveAll(values.data(), values.size(), out, size); };
+    return AnswerWithAll(values.data(), values.size(), out, size); };
   ENTRY(KernelInfo_GetInputCount, auto info, size_t* out) {
-    return Give(out, info->run.inputs.size()); };
+    return Answer(out, info->run.inputs.size()); };
   ENTRY(KernelInfo_GetOutputCount, auto info, size_t* out) {
-    return Give(out, info->run.node.output_types.size()); };
+    return Answer(out, info->run.node.output_types.size()); };
   ENTRY(KernelInfo_GetInputTypeInfo, auto info, size_t i, auto out) {
-    return Give(out, new (std::nothrow) OrtTypeInfo{info->run.inputs[i]}); };
+    return Answer(out, new (std::nothrow) OrtTypeInfo{info->run.inputs[i]}); };
   ENTRY(KernelInfoGetConstantInput_tensor, auto info, size_t i, int* is_constant, auto out) {
     *is_constant = 1;
     const OrtValue& value = info->run.inputs[i];
-    return value.place.on_device ? Failure("the constant is on the GPU") : Give(out, &value); };
+    return value.place.on_device ? Failure("the constant is on the GPU") : Answer(out, &value); };
 }
 
 void AddValues(OrtApi& api) {
-  ENTRY(CastTypeInfoToTensorInfo, auto type, auto out) { return Give(out, type); };
+  ENTRY(CastTypeInfoToTensorInfo, auto type, auto out) { return Answer(out, type); };
   ENTRY(ReleaseTypeInfo, OrtTypeInfo* type) { delete type; };
   ENTRY(GetTensorTypeAndShape, auto value, auto out) {
-    return Give(out, new (std::nothrow) OrtTensorTypeAndShapeInfo(*value)); };
+    return Answer(out, new (std::nothrow) OrtTensorTypeAndShapeInfo(*value)); };
   ENTRY(ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo* info) { delete info; };
-  ENTRY(GetTensorElementType, auto info, auto out) { return Give(out, info->type); };
-  ENTRY(GetDimensionsCount, auto info, size_t* out) { return Give(out, info->shape.size()); };
+  ENTRY(GetTensorElementType, auto info, auto out) { return Answer(out, info->type); };
+  ENTRY(GetDimensionsCount, auto info, size_t* out) { return Answer(out, info->shape.size()); };
   ENTRY(GetDimensions, auto info, int64_t* out, size_t rank) {
-    return GiveAll(info->shape.data(), rank, out, &rank); };
-  ENTRY(GetTensorMutableData, auto value, void** out) { return Give(out, value->data); };
-  ENTRY(GetTensorMemoryInfo, auto value, auto out) { return Give(out, &value->place); };
+    return AnswerWithAll(info->shape.data(), rank, out, &rank); };
+  ENTRY(GetTensorMutableData, auto value, void** out) { return Answer(out, value->data); };
+  ENTRY(GetTensorMemoryInfo, auto value, auto out) { return Answer(out, &value->place); };
 }
 
 void AddRuns(OrtApi& api) {
-  ENTRY(KernelContext_GetInputCount, auto run, size_t* out) { return Give(out, run->inputs.size()); };
-  ENTRY(KernelContext_GetInput, auto run, size_t i, auto out) { return Give(out, &run->inputs[i]); };
+  ENTRY(KernelContext_GetInputCount, auto run, size_t* out) { return Answer(out, run->inputs.size()); };
+  ENTRY(KernelContext_GetInput, auto run, size_t i, auto out) { return Answer(out, &run->inputs[i]); };
   ENTRY(KernelContext_GetOutput, OrtKernelContext* run, size_t i, auto sizes, size_t rank, auto out) {
     HostTensor garbage{run->node.output_types[i], Shape(sizes, sizes + rank), {}};
     garbage.bytes.assign(garbage.shape.ElementCount() * SizeOf(garbage.type),
                          run->on_device ? 0x5A : 0x3C);
-    return Give(out, &run->outputs.try_emplace(i, garbage, run->on_device, run->misalignment,
+    return Answer(out, &run->outputs.try_emplace(i, garbage, run->on_device, run->misalignment,
                                                run->stream.get()).first->second); };
   ENTRY(KernelContext_ParallelFor, auto, auto task, size_t count, size_t, void* data) {
     while (count-- != 0) task(data, count);
     return kSuccess; };
   ENTRY(KernelContext_GetGPUComputeStream, auto run, void** out) {
-    return Give(out, run->stream.get()); };
+    return Answer(out, run->stream.get()); };
   ENTRY(KernelContext_GetAllocator, const OrtKernelContext* run, auto, OrtAllocator** out) {
     run->arena.Free = [](OrtAllocator* arena, void*) {
       --static_cast<OrtKernelContext::Arena*>(arena)->lent; };
-    return Give(out, &run->arena); };
+    return Answer(out, &run->arena); };
   ENTRY(ReleaseAllocator, OrtAllocator*) {};
   ENTRY(KernelContext_GetScratchBuffer, auto run, auto place, size_t bytes, void** out) {
     if (!place->on_device) return Failure("scratch was asked of the host");
     ++run->arena.lent;
-    return Give(out, run->arena.blocks.emplace_back(cuda::AllocateOnDevice(bytes)).get()); };
+    return Answer(out, run->arena.blocks.emplace_back(cuda::AllocateOnDevice(bytes)).get()); };
 }
 // clang-format on
 

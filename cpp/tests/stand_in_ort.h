@@ -33,8 +33,8 @@ struct StandInNode {
 
 enum class Where { kCpu, kCuda, kOffloaded };
 
-// Every tensor has an allocation of exactly its size, which it
-// starts `misalignment` elements into, and outputs start as garbage. Throws a failed status.
+// Every tensor starts `misalignment` elements into an allocation that ends where the tensor does.
+// Outputs start as garbage. A failed status is thrown.
 std::vector<HostTensor> RunNode(const StandInNode& node, Where where, size_t misalignment = 0);
 
 }  // namespace ortboost

@@ -59,7 +59,6 @@ target_sources(ortboost_kernels PRIVATE
   explain/planner.cc
   explain/pruner.cc
 
-  ops/cuda_operators.cc
   ops/explaining_operators.cc
   ops/extended_operators.cc
   ops/forest_kernel.cc
@@ -67,4 +66,4 @@ target_sources(ortboost_kernels PRIVATE
   ops/table_kernel.cc)
 set_source_files_properties(kernels/walk/walk.cc TARGET_DIRECTORY ortboost_kernels
   PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
-ortboost_cuda_source(predict/cuda_predictor.cu)
+ortboost_cuda_source(ops/cuda_operators.cc predict/cuda_predictor.cu)

@@ -1,142 +1,152 @@
 #include "elementwise/cuda/kernels.h"
 
 #include <bit>
+#include <utility>
 
-#include "core/broadcast.h"
-#include "elementwise/cuda/map.h"
+#include "cuda/runtime.h"
+#include "elementwise/cuda/direct.h"
+#include "elementwise/cuda/interpreter.h"
 #include "elementwise/cuda/softmax.h"
 
 namespace ortboost::elementwise {
 namespace {
 
-// Fills in the argument of one launch.
-class MapBuilder {
+// The interpreter comes in two widths. The wide one needs the fewest instructions. The narrow one
+// spreads a small tensor over more threads, and has room in shared memory for any program.
+constexpr unsigned kWide = 32, kNarrow = 4;
+
+using DirectLauncher = void (*)(const DirectArguments&, const cuda::Grid&, void* stream);
+
+template <size_t kIndex, bool kIsInverted, class T>
+void LaunchDirect(const DirectArguments& arguments, const cuda::Grid& grid, void* stream) {
+  cuda::Launch(grid, stream, Direct<kIndex, kIsInverted, T>{arguments});
+}
+
+template <class T, size_t... kIndices>
+DirectLauncher FindDirect(const NamedChoice& choice, std::index_sequence<kIndices...>) {
+  constexpr DirectLauncher kLaunchers[][2] = {
+      {LaunchDirect<kIndices, false, T>,
+       LaunchDirect<kIndices, kNamedFormulas[kIndices].CanBeInverted(), T>}...};
+  return kLaunchers[choice.index][choice.is_inverted ? 1 : 0];
+}
+
+// What one pass of a node runs.
+class CompiledPass {
  public:
-  MapBuilder(const CudaProgram& program, size_t count) : slot_count_(program.slot_count) {
-    map_.count = count;
-    map_.instruction_count = program.instructions.size();
-    std::copy(program.instructions.begin(), program.instructions.end(), map_.instructions);
-    std::copy(program.constants.begin(), program.constants.end(), map_.constants);
+  CompiledPass(const Formula& formula, size_t first_output, size_t end_outputs)
+      : wide_(CompileForCuda(formula.expression, first_output, end_outputs, kWide)),
+        narrow_(CompileForCuda(formula.expression, first_output, end_outputs, kNarrow)),
+        first_output_(first_output),
+        end_outputs_(end_outputs),
+        output_type_(formula.expression.output_type) {
+    if (!formula.named || end_outputs - first_output != formula.expression.outputs.size()) return;
+    attribute_ = formula.named->attribute;
+    cuda::WithFloatType(output_type_, [&]<class T>(T) {
+      direct_ =
+          FindDirect<T>(*formula.named, std::make_index_sequence<std::size(kNamedFormulas)>());
+    });
   }
 
-  void AddInput(const TensorView& input, const StridedLayout& layout) {
-    map_.inputs[map_.input_count++] = Describe(const_cast<void*>(input.data), input.type, layout,
-                                               sizeof(cuda::Piece) / SizeOf(input.type));
-    input_bytes_ += SizeOf(input.type);
-  }
-
-  void SetOutput(size_t index, void* data, DType type, const StridedLayout& layout) {
-    map_.outputs[index] = Describe(data, type, layout, cuda::kQuad);
-  }
-
-  void Launch(void* stream) {
-    // Several blocks with this much in flight each are meant to cover the memory's latency.
-    constexpr size_t kStagedBytes = 16 << 10;
-    const size_t slot_bytes = slot_count_ * sizeof(float) * CudaMap::kLanes;
-    const size_t round_bytes = std::max<size_t>(input_bytes_, 2) * CudaMap::kLanes;
-    const unsigned threads = 128 * (round_bytes + slot_bytes) <= cuda::kPlainSharedBytes ? 128 : 32;
-    const size_t rounds = std::max<size_t>(kStagedBytes / (128 * round_bytes), 1);
-    map_.tile_size = rounds * threads * CudaMap::kLanes;
-    for (unsigned i = 0; i < map_.input_count; ++i) {
-      map_.inputs[i].staged = map_.slots;
-      map_.slots += map_.tile_size * SizeOf(map_.inputs[i].type);
+  void Launch(const Pass& pass, void* stream) const {
+    Loop loop{pass.loop, {}};
+    for (const uint32_t input : wide_.inputs) loop.AddInput(pass.inputs[input]);
+    for (size_t i = first_output_; i < end_outputs_; ++i) {
+      loop.AddOutput(pass.outputs[i], output_type_, pass.transposes_middle);
     }
-    cuda::Launch(
-        {cuda::DivideUp(map_.count, map_.tile_size), threads, map_.slots + threads * slot_bytes},
-        stream, map_);
+    const bool is_wide = SuitsWideInterpreter(pass.loop.ElementCount());
+    // Groups that suit the wide interpreter or a direct kernel also suit the narrow interpreter.
+    const unsigned group = GroupSize(SizeOf(output_type_), kWide);
+    ForEachLaunch(loop, group, [&](const AddressedLoop& part) {
+      if (SuitsDirectKernel(part, group)) return RunDirectly(part, group, stream);
+      is_wide ? Interpret<kWide>(wide_, part, stream) : Interpret<kNarrow>(narrow_, part, stream);
+    });
   }
 
  private:
-  // `group` is the number of elements that the kernel would like to move at once.
-  CudaMap::Tensor Describe(void* data, DType type, const StridedLayout& layout, size_t group) {
-    Require(axis_count_ + layout.rank() <= CudaMap::kMaxAxes, "on a GPU, the tensors may have ",
-            +CudaMap::kMaxAxes, " axes in all that cannot be merged, and these have more");
-    const auto first = static_cast<uint8_t>(axis_count_);
-    for (size_t i = 0; i < layout.rank(); ++i) {
-      map_.axes[axis_count_++] = {cuda::Divisor(layout[i].size), layout[i].stride};
-    }
-    // Outer strides are multiples of a contiguous inner axis, so its alignment carries over.
-    CudaMap::Access access = CudaMap::kOneByOne;
-    if (layout.rank() == 1 || layout[0].size % group == 0) {
-      if (layout[0].stride == 0) access = CudaMap::kRepeated;
-      if (layout[0].stride == 1 && cuda::IsAligned(data, group * SizeOf(type))) {
-        access = CudaMap::kAdjacent;
-      }
-    }
-    return {data, type, 0, first, static_cast<uint8_t>(axis_count_ - 1), access};
+  static constexpr unsigned kMostWarps = 4;  // In a block of the interpreter.
+
+  bool SuitsWideInterpreter(size_t count) const {
+    const size_t per_block = kMostWarps * TileThread<kWide>::kTileSize;
+    return wide_.row_count * kRowBytes <= cuda::kMaxSharedBytes &&
+           count >= per_block * cuda::MultiprocessorCount();
   }
 
-  CudaMap map_{};
-  size_t slot_count_;
-  size_t axis_count_ = 0;
-  size_t input_bytes_ = 0;  // Per position.
+  bool SuitsDirectKernel(const AddressedLoop& loop, unsigned group) const {
+    // Outputs are never repeated in a loop of a whole group or more.
+    const auto is_simple = [](const Addressing& tensor) {
+      return tensor.access == Access::kAdjacent || tensor.access == Access::kRepeated;
+    };
+    return direct_ != nullptr && loop.count % group == 0 &&
+           loop.jumps.size() <= DirectArguments::kMaxJumps &&
+           std::ranges::all_of(loop.tensors, is_simple);
+  }
+
+  void RunDirectly(const AddressedLoop& loop, unsigned group, void* stream) const {
+    const bool has_repeated =
+        std::ranges::count(loop.tensors, Access::kRepeated, &Addressing::access) != 0;
+    DirectArguments arguments{loop.count, attribute_, has_repeated, {}, {}};
+    std::ranges::copy(loop.tensors, arguments.tensors);
+    std::ranges::copy(loop.jumps, arguments.jumps);
+    const unsigned threads = DirectArguments::kThreads;
+    const unsigned per_thread = group * DirectArguments::GroupsPerThread(wide_.inputs.size());
+    direct_(arguments, {cuda::DivideUp(loop.count, threads * per_thread), threads}, stream);
+  }
+
+  template <unsigned kLanes>
+  void Interpret(const CudaProgram& program, const AddressedLoop& loop, void* stream) const {
+    Interpreter<kLanes> body{};
+    body.count = loop.count;
+    body.input_count = program.inputs.size();
+    body.row_count = program.row_count;
+    body.output_size = SizeOf(output_type_);
+    std::ranges::copy(loop.tensors, body.tensors);
+    for (size_t i = 0; i < body.input_count; ++i) body.tensors[i].first_row = program.input_rows[i];
+    std::ranges::copy(loop.jumps, body.jumps);
+    std::ranges::copy(program.constants, body.constants);
+    std::ranges::copy(program.instructions, body.instructions);
+    const size_t warp_bytes = program.row_count * kRowBytes;
+    unsigned warps = kMostWarps;
+    while (warps > 1 && warps * warp_bytes > cuda::kMaxSharedBytes / 2) warps /= 2;
+    cuda::Launch({cuda::DivideUp(loop.count, warps * TileThread<kLanes>::kTileSize),
+                  warps * cuda::kWarpSize, warps * warp_bytes},
+                 stream, body);
+  }
+
+  CudaProgram wide_, narrow_;
+  size_t first_output_, end_outputs_;
+  DType output_type_;
+  DirectLauncher direct_ = nullptr;  // Only for a named formula with all its outputs.
+  float attribute_ = 0;
 };
 
-class MapKernel final : public CudaKernel {
+class FormulaKernel final : public CudaKernel {
  public:
-  explicit MapKernel(const Formula& formula)
-      : plan_(formula),
-        input_count_(formula.expression.input_types.size()),
-        output_type_(formula.expression.output_type),
-        joint_(CompileForCuda(formula.expression, 0, formula.expression.outputs.size())) {
-    for (size_t i = 0; i < formula.expression.outputs.size(); ++i) {
-      separate_.push_back(CompileForCuda(formula.expression, i, i + 1));
-    }
-  }
+  explicit FormulaKernel(const Formula& formula)
+      : passes_(formula,
+                [&](size_t first, size_t last) { return CompiledPass(formula, first, last); }) {}
 
   void Run(const RunContext& context, const CudaQueue& queue) const override {
-    std::vector<TensorView> inputs;
-    for (size_t i = 0; i < input_count_; ++i) {
-      inputs.push_back(context.Input(i));
-      Require(inputs[i].type != DType::kAny, "input ", i, " is missing");
-    }
-    std::vector<Shape> loops(separate_.size());
-    for (size_t i = 0; i < loops.size(); ++i) loops[i] = plan_.LoopShape(i, inputs);
-
-    const auto launch = [&](const CudaProgram& program, size_t first, size_t last) {
-      const Shape& loop = loops[first];
-      void* outputs[kMaxOutputs];
-      for (size_t i = first; i < last; ++i) {
-        outputs[i] = context.AllocateOutput(i, plan_.OutputShape(loop));
-      }
-      if (loop.ElementCount() == 0) return;
-      MapBuilder builder(program, loop.ElementCount());
-      StridedLayout layout;
-      for (const uint32_t input : program.inputs) {
-        layout.SetBroadcast(inputs[input].shape, loop);
-        builder.AddInput(inputs[input], layout);
-      }
-      plan_.transpose_middle() ? layout.SetMiddleTransposed(loop) : layout.SetBroadcast(loop, loop);
-      for (size_t i = first; i < last; ++i) builder.SetOutput(i, outputs[i], output_type_, layout);
-      builder.Launch(queue.stream());
-    };
-    if (std::equal(loops.begin() + 1, loops.end(), loops.begin())) {
-      return launch(joint_, 0, loops.size());
-    }
-    for (size_t i = 0; i < loops.size(); ++i) launch(separate_[i], i, i + 1);
+    passes_.Run(context, [&](const CompiledPass& compiled, const Pass& pass) {
+      compiled.Launch(pass, queue.stream());
+    });
   }
 
  private:
-  Plan plan_;
-  size_t input_count_;
-  DType output_type_;
-  CudaProgram joint_;                  // For outputs of one shape.
-  std::vector<CudaProgram> separate_;  // One for each output.
+  Passes<CompiledPass> passes_;
 };
 
-// Unsigned, so that it wraps around.
+// 1 - x on int32. It is computed without a sign, so that it wraps around.
+template <unsigned kGroup>
 struct OneMinus {
-  const uint32_t* x;
-  uint32_t* out;
-  size_t count;
-  bool aligned;
+  using Group = cuda::Pack<uint32_t, kGroup>;
 
-  ORTBOOST_DEVICE void operator()(size_t quad) const {
-    const size_t at = quad * cuda::kQuad;
-    const bool whole = aligned && at + cuda::kQuad <= count;
-    cuda::Quad<uint32_t> values = cuda::LoadQuad(x + at, count - at, whole);
-    for (uint32_t& value : values.lanes) value = 1 - value;
-    cuda::StoreQuad(values, out + at, count - at, whole);
+  const Group* x;
+  Group* out;
+
+  ORTBOOST_DEVICE void operator()(size_t i) const {
+    Group group = cuda::Load(x + i);
+    for (uint32_t& value : group.words) value = 1 - value;
+    cuda::Store(group, out + i);
   }
 };
 
@@ -144,29 +154,52 @@ class OneMinusKernel final : public CudaKernel {
  public:
   void Run(const RunContext& context, const CudaQueue& queue) const override {
     const TensorView x = context.Input(0);
-    auto* out = static_cast<uint32_t*>(context.AllocateOutput(0, x.shape));
+    const auto* from = static_cast<const uint32_t*>(x.data);
+    auto* to = static_cast<uint32_t*>(context.AllocateOutput(0, x.shape));
     const size_t count = x.shape.ElementCount();
-    cuda::LaunchEach(cuda::DivideUp(count, cuda::kQuad), queue.stream(),
-                     OneMinus{static_cast<const uint32_t*>(x.data), out, count,
-                              cuda::AreWholePieces(x.data, out)});
+    const size_t packed = cuda::AllowFullPacks(from, to) ? count / kGroup * kGroup : 0;
+    Launch<kGroup>(from, to, packed, queue.stream());
+    Launch<1>(from + packed, to + packed, count - packed, queue.stream());
+  }
+
+ private:
+  static constexpr unsigned kGroup = cuda::kFullPack<uint32_t>;
+
+  template <unsigned kCount>
+  static void Launch(const uint32_t* from, uint32_t* to, size_t count, void* stream) {
+    using Group = OneMinus<kCount>::Group;
+    cuda::LaunchEach(
+        count / kCount, stream,
+        OneMinus<kCount>{reinterpret_cast<const Group*>(from), reinterpret_cast<Group*>(to)});
   }
 };
 
-template <class T>
+template <class T, unsigned kGroup>
 void LaunchMulSoftmax(const TensorView& x, void* out, void* stream) {
-  using Body = CudaMulSoftmax<T>;
-  constexpr size_t kElementsPerThread = 16;
   const size_t width = x.shape.back(), rows = x.shape.ElementCount() / width;
-  const auto team = static_cast<unsigned>(
-      std::min<size_t>(std::bit_ceil(cuda::DivideUp(width, kElementsPerThread)), Body::kThreads));
-  const size_t height = Body::kThreads / team, tile_bytes = height * width * sizeof(T);
-  const bool aligned = cuda::AreWholePieces(x.data, out, width * sizeof(T));
-  const bool staged = aligned && Body::kPartialBytes + tile_bytes <= cuda::kMaxSharedBytes;
-  cuda::Launch({cuda::DivideUp(rows, height), Body::kThreads,
-                Body::kPartialBytes + (staged ? tile_bytes : 0)},
-               stream,
-               Body{static_cast<const T*>(x.data), static_cast<T*>(out), rows, width, team, aligned,
-                    staged});
+  // Threads that share a row touch memory side by side, and two of them fill a sector of 32 bytes.
+  const size_t fewest = std::min<size_t>(width / kGroup, 2);
+  const size_t needed = std::max(cuda::DivideUp(width, MulSoftmaxArguments::kHeld), fewest);
+  const auto team =
+      static_cast<unsigned>(std::min<size_t>(std::bit_ceil(needed), cuda::kMaxThreads));
+  const unsigned threads = std::max(team, 128U);
+  const auto team_log2 = static_cast<unsigned>(std::countr_zero(team));
+  const bool has_edges = !cuda::AllowFullPacks(x.data, out, width * sizeof(T));
+  const MulSoftmaxArguments arguments{x.data, out, rows, width, team, team_log2, has_edges};
+  const cuda::Grid grid{cuda::DivideUp(rows, threads / team), threads,
+                        threads / cuda::kWarpSize * sizeof(float)};
+  if (needed > team) return cuda::Launch(grid, stream, MulSoftmax<T, kGroup, true>{arguments});
+  cuda::Launch(grid, stream, MulSoftmax<T, kGroup, false>{arguments});
+}
+
+template <class T>
+bool SuitsFullPacks(const TensorView& x, const void* out) {
+  const size_t width = x.shape.back();
+  if (cuda::AllowFullPacks(x.data, out, width * sizeof(T))) return true;
+  // A row has edges, so its team needs a thread for each element of a group.
+  const size_t distance = reinterpret_cast<uintptr_t>(out) - reinterpret_cast<uintptr_t>(x.data);
+  return distance % cuda::kWidestAccess == 0 &&
+         width > MulSoftmaxArguments::kHeld * cuda::kFullPack<T> / 2;
 }
 
 class MulSoftmaxKernel final : public CudaKernel {
@@ -176,14 +209,18 @@ class MulSoftmaxKernel final : public CudaKernel {
     Require(!x.shape.empty(), "the input must have an axis for the softmax, but it is a scalar");
     void* out = context.AllocateOutput(0, x.shape);
     if (x.shape.ElementCount() == 0) return;
-    cuda::WithFloatType(x.type, [&]<class T>(T) { LaunchMulSoftmax<T>(x, out, queue.stream()); });
+    cuda::WithFloatType(x.type, [&]<class T>(T) {
+      const auto launch = SuitsFullPacks<T>(x, out) ? LaunchMulSoftmax<T, cuda::kFullPack<T>>
+                                                    : LaunchMulSoftmax<T, 1>;
+      launch(x, out, queue.stream());
+    });
   }
 };
 
 }  // namespace
 
 std::unique_ptr<CudaKernel> MakeCudaKernel(const Formula& formula) {
-  return std::make_unique<MapKernel>(formula);
+  return std::make_unique<FormulaKernel>(formula);
 }
 
 std::unique_ptr<CudaKernel> MakeOneMinusInt32CudaKernel() {

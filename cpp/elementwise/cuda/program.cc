@@ -1,127 +1,191 @@
 #include "elementwise/cuda/program.h"
 
 #include <bit>
+#include <optional>
 
 namespace ortboost::elementwise {
 namespace {
 
-// Squares and cubes become products, as on the CPU.
-Expression WithoutSmallPowers(const Expression& expression) {
-  Expression result{expression.input_types, expression.output_type, {}, {}};
-  std::vector<uint32_t> moved;
-  for (Step step : expression.steps) {
-    for (size_t i = 0; i < OperandCount(step.opcode); ++i) {
-      step.arguments[i] = moved[step.arguments[i]];
-    }
-    const uint32_t base = step.arguments[0], exponent = step.arguments[1];
-    if (step.opcode == Opcode::kPow && result.steps[exponent].opcode == Opcode::kConstant) {
-      const auto power = std::bit_cast<float>(result.steps[exponent].arguments[0]);
-      if (power == 2 || power == 3) step = {Opcode::kMul, {base, base}};
-      if (power == 3) {
-        result.steps.push_back(step);
-        step.arguments[0] = result.steps.size() - 1;
-      }
-    }
-    moved.push_back(result.steps.size());
-    result.steps.push_back(step);
-  }
-  for (const uint32_t output : expression.outputs) result.outputs.push_back(moved[output]);
-  return result;
+// Where a value waits, as the instructions that read it there.
+struct Home {
+  CudaAction to_x = CudaAction::kStop, to_y = CudaAction::kStop;
+  CudaAction add = CudaAction::kStop, multiply = CudaAction::kStop;
+  uint8_t argument = 0;
+};
+
+Home HomeInRow(DType type, size_t first_row) {
+  using enum CudaAction;
+  const auto row = static_cast<uint8_t>(first_row);
+  if (type == DType::kFloat32)
+    return {kXFromFloat32, kYFromFloat32, kAddFloat32, kMultiplyByFloat32, row};
+  if (type == DType::kFloat16)
+    return {kXFromFloat16, kYFromFloat16, kAddFloat16, kMultiplyByFloat16, row};
+  if (type == DType::kBFloat16)
+    return {kXFromBFloat16, kYFromBFloat16, kAddBFloat16, kMultiplyByBFloat16, row};
+  return {kXFromBool, kYFromBool, kStop, kStop,
+          row};  // A valid expression does no sums on booleans.
 }
 
+Home HomeOfConstant(size_t number) {
+  using enum CudaAction;
+  return {kXFromConstant, kYFromConstant, kAddConstant, kMultiplyByConstant,
+          static_cast<uint8_t>(number)};
+}
+
+CudaAction StoreAction(DType type) {
+  if (type == DType::kFloat16) return CudaAction::kStoreFloat16;
+  return type == DType::kBFloat16 ? CudaAction::kStoreBFloat16 : CudaAction::kStoreFloat32;
+}
+
+// Takes the steps in their order. A result stays in x, and is saved only if it is still needed when
+// x is about to change. Its rows are used again once nothing reads it any more.
 class Compiler {
  public:
-  explicit Compiler(const Expression& expression)
-      : expression_(WithoutSmallPowers(expression)), values_(expression_.steps.size()) {}
+  Compiler(const Expression& expression, unsigned elements_per_thread)
+      : expression_(expression),
+        elements_per_thread_(elements_per_thread),
+        values_(expression.steps.size()) {}
 
   CudaProgram Compile(size_t first, size_t last) && {
     for (size_t i = first; i < last; ++i) CountUse(expression_.outputs[i]);
     for (uint32_t value = 0; value < values_.size(); ++value) {
+      if (values_[value].uses != 0) PlaceIfGiven(value);
+    }
+    for (uint32_t value = 0; value < values_.size(); ++value) {
       if (values_[value].uses == 0) continue;
-      Define(value);
+      if (OperandCount(expression_.steps[value].opcode) != 0) Compute(value);
       for (size_t i = first; i < last; ++i) {
-        if (expression_.outputs[i] == value) Give(value, i);
+        if (expression_.outputs[i] != value) continue;
+        UseAsX(value);
+        Emit(StoreAction(expression_.output_type), program_.inputs.size() + i - first);
       }
     }
+    Emit(CudaAction::kStop);
     return std::move(program_);
   }
 
  private:
   struct Value {
     size_t uses = 0;  // Still to come.
-    CudaOperand home;
-    size_t made_by = 0;  // The instruction.
+    std::optional<Home> home;
+    bool is_saved_result = false;
   };
+
+  // The exponent of a square or a cube is never read.
+  size_t OperandsRead(const Step& step) const {
+    return SmallPower(expression_, step) != 0 ? 1 : OperandCount(step.opcode);
+  }
 
   void CountUse(uint32_t value) {
     if (++values_[value].uses > 1) return;
     const Step& step = expression_.steps[value];
-    for (size_t i = 0; i < OperandCount(step.opcode); ++i) CountUse(step.arguments[i]);
+    for (size_t i = 0; i < OperandsRead(step); ++i) CountUse(step.arguments[i]);
   }
 
-  void Define(uint32_t value) {
+  // Gives an input its rows, or a constant its number.
+  void PlaceIfGiven(uint32_t value) {
     const Step& step = expression_.steps[value];
     if (step.opcode == Opcode::kInput) {
-      values_[value].home = {CudaOperand::kInput, uint8_t(program_.inputs.size())};
+      const DType type = expression_.input_types[step.arguments[0]];
+      program_.input_rows.push_back(AddRows(SizeOf(type)));
+      values_[value].home = HomeInRow(type, program_.input_rows.back());
       program_.inputs.push_back(step.arguments[0]);
     } else if (step.opcode == Opcode::kConstant) {
-      values_[value].home = {CudaOperand::kConstant, uint8_t(program_.constants.size())};
+      values_[value].home = HomeOfConstant(program_.constants.size());
       program_.constants.push_back(std::bit_cast<float>(step.arguments[0]));
-    } else {
-      CudaInstruction instruction{step.opcode};
-      for (size_t i = 0; i < OperandCount(step.opcode); ++i) {
-        instruction.operands[i] = Use(step.arguments[i]);
-      }
-      Emit(instruction, value);
     }
   }
 
-  void Give(uint32_t value, size_t output) {
-    const CudaOperand operand = Use(value);
-    if (operand.place != CudaOperand::kLatest ||
-        program_.instructions.back().output != CudaInstruction::kNone) {
-      Emit({Opcode::kInput, {operand}}, value);
+  void Compute(uint32_t value) {
+    const Step& step = expression_.steps[value];
+    auto [x, y, z] = step.arguments;
+    CudaInstruction instruction{static_cast<CudaAction>(step.opcode)};
+    if (const int power = SmallPower(expression_, step)) {
+      instruction.action = power == 2 ? CudaAction::kSquare : CudaAction::kCube;
+    } else if (step.opcode == Opcode::kWhere) {
+      UseAsY(y);
+      UseAsX(x);
+      Emit(CudaAction::kKeepCondition);
+      x = z;
+    } else if ((step.opcode == Opcode::kAdd || step.opcode == Opcode::kMul) && x != y) {
+      return Accumulate(value);
+    } else if (OperandCount(step.opcode) > 1) {
+      UseAsY(y);
+      if (step.opcode == Opcode::kClip) instruction.argument = Use(z).argument;
     }
-    program_.instructions.back().output = output;
-  }
-
-  CudaOperand Use(uint32_t value) {
-    Value& used = values_[value];
-    if (--used.uses == 0 && used.home.place == CudaOperand::kSlot)
-      freed_.push_back(used.home.index);
-    return value == latest_ ? CudaOperand{CudaOperand::kLatest} : used.home;
-  }
-
-  void Emit(const CudaInstruction& instruction, uint32_t value) {
-    if (latest_ != value && latest_ < values_.size()) SaveIfNeeded(values_[latest_]);
-    // The instruction before saves its result earlier than this one reads, so only now are the
-    // slots that this one reads last free.
-    free_.insert(free_.end(), freed_.begin(), freed_.end());
-    freed_.clear();
-    values_[value].made_by = program_.instructions.size();
+    UseAsX(x);
+    SaveXIfNeeded();
     program_.instructions.push_back(instruction);
-    latest_ = value;
+    in_x_ = value;
   }
 
-  void SaveIfNeeded(Value& value) {
-    if (value.uses == 0 || value.home.place != CudaOperand::kNowhere) return;
-    if (free_.empty()) free_.push_back(program_.slot_count++);
-    value.home = {CudaOperand::kSlot, free_.back()};
-    free_.pop_back();
-    program_.instructions[value.made_by].slot = value.home.index;
+  // A sum or a product of two different values.
+  void Accumulate(uint32_t value) {
+    const Step& step = expression_.steps[value];
+    const bool second_is_in_x = in_x_ == step.arguments[1];
+    UseAsX(step.arguments[second_is_in_x ? 1 : 0]);
+    SaveXIfNeeded();  // Before the other operand's rows are set free, since it is yet to be read.
+    const Home other = Use(step.arguments[second_is_in_x ? 0 : 1]);
+    Emit(step.opcode == Opcode::kAdd ? other.add : other.multiply, other.argument);
+    in_x_ = value;
   }
 
-  Expression expression_;
+  void UseAsY(uint32_t value) {
+    const Home home = Use(value);
+    in_x_ == value ? Emit(CudaAction::kCopyXToY) : Emit(home.to_y, home.argument);
+  }
+
+  void UseAsX(uint32_t value) {
+    // The save comes before the load, so it must not take the rows that this use sets free.
+    if (in_x_ != value) SaveXIfNeeded();
+    const Home home = Use(value);
+    if (in_x_ != value) Emit(home.to_x, home.argument);
+    in_x_ = value;
+  }
+
+  // Counts a use off, and returns the value's home. Only the value in x can be without one.
+  Home Use(uint32_t value) {
+    Value& used = values_[value];
+    const Home home = used.home.value_or(Home{});
+    if (--used.uses == 0 && used.is_saved_result) free_rows_.push_back(home.argument);
+    return home;
+  }
+
+  void SaveXIfNeeded() {
+    if (!in_x_) return;
+    Value& held = values_[*in_x_];
+    if (held.uses == 0 || held.home) return;
+    if (free_rows_.empty()) free_rows_.push_back(AddRows(sizeof(float)));
+    Emit(CudaAction::kSaveX, free_rows_.back());
+    held.home = HomeInRow(DType::kFloat32, free_rows_.back());
+    held.is_saved_result = true;
+    free_rows_.pop_back();
+  }
+
+  // Returns the first of the new rows.
+  size_t AddRows(size_t element_size) {
+    const size_t first = program_.row_count;
+    program_.row_count += RowsOfValue(element_size, elements_per_thread_);
+    return first;
+  }
+
+  void Emit(CudaAction action, size_t argument = 0) {
+    program_.instructions.push_back({action, static_cast<uint8_t>(argument)});
+  }
+
+  const Expression& expression_;
+  unsigned elements_per_thread_;
   std::vector<Value> values_;
-  uint32_t latest_ = UINT32_MAX;
-  std::vector<uint8_t> free_, freed_;
+  std::optional<uint32_t> in_x_;
+  std::vector<size_t> free_rows_;  // The first row of each free place for a result.
   CudaProgram program_;
 };
 
 }  // namespace
 
-CudaProgram CompileForCuda(const Expression& expression, size_t first, size_t last) {
-  return Compiler(expression).Compile(first, last);
+CudaProgram CompileForCuda(const Expression& expression, size_t first, size_t last,
+                           unsigned elements_per_thread) {
+  return Compiler(expression, elements_per_thread).Compile(first, last);
 }
 
 }  // namespace ortboost::elementwise

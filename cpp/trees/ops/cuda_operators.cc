@@ -19,8 +19,8 @@ class DeviceKernel final : public CudaKernel {
   void Run(const RunContext& context, const CudaQueue& queue) const override {
     const Matrix input = RowsOf(context.Input(0));
     const Outputs outputs = outputs_.Allocate(input.rows, context);
-    predictor_->Run(input, outputs, queue.Scratch(input.rows * predictor_->scratch_per_row()),
-                    queue.stream());
+    predictor_->Run(input, outputs, /*wants_margins=*/false,
+                    queue.Scratch(input.rows * predictor_->scratch_per_row()), queue.stream());
   }
 
  private:
@@ -28,8 +28,8 @@ class DeviceKernel final : public CudaKernel {
   NodeOutputs outputs_;
 };
 
-// Each task of the pool takes a few chunks of rows, and two lanes in turn: it fills one's pinned
-// buffer while the other's chunk is copied and predicted.
+// Each task of the pool takes a few chunks of rows, and uses two channels to the GPU in turn. It
+// fills the pinned buffer of one while the chunk in the other is copied and predicted.
 class OffloadedKernel final : public Kernel {
  public:
   OffloadedKernel(const Model& model, DType input_type, DType score_type)
@@ -56,7 +56,7 @@ class OffloadedKernel final : public Kernel {
     RequireColumns(features_, input.columns);
     const Outputs outputs = outputs_.Allocate(input.rows, context);
     ParallelBlocks(context, input.rows, kChunksPerTask * chunk_rows_,
-                   [&](size_t begin, size_t end) { Stream(input, begin, end, outputs); });
+                   [&](size_t begin, size_t end) { PredictRange(input, begin, end, outputs); });
   }
 
  private:
@@ -66,7 +66,7 @@ class OffloadedKernel final : public Kernel {
   static constexpr size_t kChunkBytes = 4 << 20, kChunksPerTask = 4;
 
   // Both buffers hold a chunk's input, scores and labels, and the device's also its scratch.
-  struct Lane {
+  struct Channel {
     cuda::Resource host, device;
     cuda::Resource stream;  // Released first, which waits for whatever still uses the buffers.
     size_t first = 0, rows = 0;
@@ -76,23 +76,23 @@ class OffloadedKernel final : public Kernel {
     return static_cast<std::byte*>(buffer.get()) + offset;
   }
 
-  void Stream(const Matrix& input, size_t begin, size_t end, const Outputs& outputs) const {
+  void PredictRange(const Matrix& input, size_t begin, size_t end, const Outputs& outputs) const {
     const cuda::DeviceScope scope(device_);
-    std::array lanes = {TakeLane(), TakeLane()};
+    std::array channels = {TakeChannel(), TakeChannel()};
     for (size_t turn = 0; begin < end; begin += chunk_rows_, turn ^= 1) {
-      Collect(lanes[turn], outputs);
-      Send(lanes[turn], input, begin, std::min(chunk_rows_, end - begin), outputs);
+      Collect(channels[turn], outputs);
+      Send(channels[turn], input, begin, std::min(chunk_rows_, end - begin), outputs);
     }
-    for (Lane& lane : lanes) Collect(lane, outputs);
+    for (Channel& channel : channels) Collect(channel, outputs);
     const std::lock_guard lock(mutex_);
-    for (Lane& lane : lanes) idle_.push_back(std::move(lane));
+    for (Channel& channel : channels) idle_.push_back(std::move(channel));
   }
 
-  Lane TakeLane() const {
+  Channel TakeChannel() const {
     if (const std::lock_guard lock(mutex_); !idle_.empty()) {
-      Lane lane = std::move(idle_.back());
+      Channel channel = std::move(idle_.back());
       idle_.pop_back();
-      return lane;
+      return channel;
     }
     return {cuda::AllocatePinned(scratch_at_),
             cuda::AllocateOnDevice(scratch_at_ + chunk_rows_ * predictor_->scratch_per_row()),
@@ -100,38 +100,39 @@ class OffloadedKernel final : public Kernel {
   }
 
   // Columns beyond the last that the trees read stay behind.
-  void Send(Lane& lane, const Matrix& input, size_t first, size_t rows,
+  void Send(Channel& channel, const Matrix& input, size_t first, size_t rows,
             const Outputs& outputs) const {
-    lane.first = first;
-    lane.rows = rows;
+    channel.first = first;
+    channel.rows = rows;
     const size_t rows_per_copy = input.columns == features_ ? rows : 1;
     for (size_t row = 0; row < rows; row += rows_per_copy) {
-      std::memcpy(At(lane.host, row * input_bytes_), input.Rows(first + row, 1).data,
+      std::memcpy(At(channel.host, row * input_bytes_), input.Rows(first + row, 1).data,
                   rows_per_copy * input_bytes_);
     }
-    void* stream = lane.stream.get();
-    cuda::Copy(lane.device.get(), lane.host.get(), rows * input_bytes_, stream);
-    predictor_->Run({lane.device.get(), input.type, rows, features_, ptrdiff_t(features_), 1},
-                    {At(lane.device, scores_at_), outputs.score_type,
-                     reinterpret_cast<int64_t*>(At(lane.device, labels_at_))},
-                    At(lane.device, scratch_at_), stream);
-    cuda::Copy(At(lane.host, scores_at_), At(lane.device, scores_at_), rows * score_bytes_, stream);
+    void* stream = channel.stream.get();
+    cuda::Copy(channel.device.get(), channel.host.get(), rows * input_bytes_, stream);
+    predictor_->Run({channel.device.get(), input.type, rows, features_, ptrdiff_t(features_), 1},
+                    {At(channel.device, scores_at_), outputs.score_type,
+                     reinterpret_cast<int64_t*>(At(channel.device, labels_at_))},
+                    /*wants_margins=*/false, At(channel.device, scratch_at_), stream);
+    cuda::Copy(At(channel.host, scores_at_), At(channel.device, scores_at_), rows * score_bytes_,
+               stream);
     if (outputs.labels) {
-      cuda::Copy(At(lane.host, labels_at_), At(lane.device, labels_at_),
+      cuda::Copy(At(channel.host, labels_at_), At(channel.device, labels_at_),
                  rows * label_columns_ * sizeof(int64_t), stream);
     }
   }
 
-  void Collect(Lane& lane, const Outputs& outputs) const {
-    if (lane.rows == 0) return;
-    cuda::Wait(lane.stream.get());
-    std::memcpy(static_cast<std::byte*>(outputs.scores) + lane.first * score_bytes_,
-                At(lane.host, scores_at_), lane.rows * score_bytes_);
+  void Collect(Channel& channel, const Outputs& outputs) const {
+    if (channel.rows == 0) return;
+    cuda::Wait(channel.stream.get());
+    std::memcpy(static_cast<std::byte*>(outputs.scores) + channel.first * score_bytes_,
+                At(channel.host, scores_at_), channel.rows * score_bytes_);
     if (outputs.labels) {
-      std::memcpy(outputs.labels + lane.first * label_columns_, At(lane.host, labels_at_),
-                  lane.rows * label_columns_ * sizeof(int64_t));
+      std::memcpy(outputs.labels + channel.first * label_columns_, At(channel.host, labels_at_),
+                  channel.rows * label_columns_ * sizeof(int64_t));
     }
-    lane.rows = 0;
+    channel.rows = 0;
   }
 
   int device_;
@@ -143,7 +144,7 @@ class OffloadedKernel final : public Kernel {
   size_t chunk_rows_, scores_at_, labels_at_, scratch_at_;
 
   mutable std::mutex mutex_;
-  mutable std::vector<Lane> idle_;
+  mutable std::vector<Channel> idle_;
 };
 
 }  // namespace

@@ -17,8 +17,9 @@ class CudaPredictor {
   virtual ~CudaPredictor() = default;
 
   // Queues the work. All pointers are into the calling thread's GPU, and `scratch` has
-  // scratch_per_row() bytes for each row. Throws if columns are missing.
-  virtual void Run(const Matrix& input, const Outputs& outputs, void* scratch,
+  // scratch_per_row() bytes for each row. Throws if columns are missing. Margins take the place of
+  // the scores, and come without labels.
+  virtual void Run(const Matrix& input, const Outputs& outputs, bool wants_margins, void* scratch,
                    void* stream) const = 0;
 
   virtual size_t scratch_per_row() const = 0;

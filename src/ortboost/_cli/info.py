@@ -47,6 +47,11 @@ def _describe_gpu() -> str:
     from ortboost import _native
 
     try:
-        return _native.gpu_name()
+        name = _native.gpu_name()
     except OrtboostError as error:
         return str(error)
+    try:
+        _native.require_every_gpu_supported()
+    except OrtboostError as error:
+        return f"{name}, but under CUDAExecutionProvider {error}"
+    return name

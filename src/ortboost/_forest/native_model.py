@@ -1,5 +1,6 @@
 """A model on ortboost's kernels, with no ONNX Runtime in between."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import GpuArray
+from ortboost._forest.tables import CALLER_OF_FOREST
 
 Array = NDArray[Any]
 Rows = Array | _native.Table | _native.SparseMatrix | GpuArray
@@ -75,13 +77,13 @@ class NativeModel:
 
     def shap_values(self, x: Array | _native.Table | GpuArray) -> Any:
         if isinstance(x, GpuArray):
-            return beside(x, self.shap_values(x.to_host(x.array).astype(self.dtype, copy=False)))
+            return beside(x, self.shap_values(self._copy_to_cpu(x, "shap_values")))
         values = np.empty((len(x), *self._explainer.row_shape), self._score_dtype)
         self._explainer.run(x, values)
         return values
 
     def leaves(self, x: Rows) -> Any:
-        rows = x.to_host(x.array).astype(self.dtype, copy=False) if isinstance(x, GpuArray) else x
+        rows = self._copy_to_cpu(x, "apply") if isinstance(x, GpuArray) else x
         return beside(x, self._leaf_model.scores(rows).astype(np.int64))
 
     def _compute(
@@ -94,12 +96,13 @@ class NativeModel:
     ) -> tuple[Any, Any]:
         """Return the scores and the labels. One whose shape is None need not be computed."""
         if isinstance(x, GpuArray):
-            if self._has_gpu_kernel and offsets is None and not wants_margins:
+            if self._has_gpu_kernel and offsets is None:
                 with x.on_its_device():
-                    return self._on_gpu(x)
+                    return self._on_gpu(x, wants_margins)
             if hasattr(offsets, "__cuda_array_interface__"):
                 offsets = x.to_host(offsets)
-            matrix = x.to_host(x.array).astype(self.dtype, copy=False)
+            lacking = "base_margin" if self._has_gpu_kernel else "this model"
+            matrix = self._copy_to_cpu(x, lacking, CALLER_OF_FOREST + 1)
             scores, labels = self._compute(matrix, offsets, score_shape, label_shape, wants_margins)
             return beside(x, scores), beside(x, labels)
 
@@ -126,16 +129,23 @@ class NativeModel:
         decode = partial(_decode_leaf_model, self._decode)
         return NativeModel(decode(), decode, self.dtype, np.dtype(np.float64), self._threads)
 
-    def _on_gpu(self, x: GpuArray) -> tuple[Any, Any]:
+    def _copy_to_cpu(self, x: GpuArray, lacking: str, stacklevel: int = CALLER_OF_FOREST) -> Array:
+        message = f"{lacking} has no GPU kernel, so the rows are copied to the CPU"
+        warnings.warn(message, stacklevel=stacklevel)
+        return x.to_host(x.array).astype(self.dtype, copy=False)
+
+    def _on_gpu(self, x: GpuArray, wants_margins: bool) -> tuple[Any, Any]:
         matrix, rows = x.cast(x.array, self.dtype), len(x.array)
         if self._gpu is None:
             device = matrix.__dlpack_device__()[1]
             self._gpu = _native.CudaPredictor(self._decode(), self._input_type, device)
-        scores = x.empty((rows, *self._score_shape), self._score_dtype)
-        labels = x.empty((rows, *self._label_shape), np.int64) if self._has_labels else None
+        shape = self._margin_shape if wants_margins else self._score_shape
+        scores = x.empty((rows, *shape), self._score_dtype)
+        has_labels = self._has_labels and not wants_margins
+        labels = x.empty((rows, *self._label_shape), np.int64) if has_labels else None
         if rows:
             scratch = x.empty((rows * self._gpu.scratch_per_row,), np.uint8)
-            self._gpu.run(matrix, scores, labels, scratch, x.stream())
+            self._gpu.run(matrix, scores, labels, wants_margins, scratch, x.stream())
         return scores, labels
 
 

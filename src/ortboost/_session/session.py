@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # A node's op_type as protobuf writes it: field 4, a length, and the name.
 _TREE_OP_TYPE = re.compile(rb"\x22[\x0c\x15\x16]TreeEnsemble")
+_TABLE_OP_TYPE = re.compile(rb"\x22[\x0b-\x15]Table(?:Classifier|Regressor|ShapValues|Leaves)")
 _DEVICE_ENTRY = "ortboost.device"
 
 
@@ -68,6 +69,11 @@ class InferenceSession(onnxruntime.InferenceSession):  # type: ignore[misc]
                 open_on_runtime, model, options, providers, provider_options, **kwargs
             )
             self._shortcut = open_with_shortcut(self, model, opening)
+            if device == "cuda" and _TABLE_OP_TYPE.search(_content_of(model)):
+                warnings.warn(
+                    "this model's Table operators have no GPU kernel, and run on the CPU",
+                    stacklevel=4,
+                )
 
         fuse_for = preferred_provider(providers) if fuse else None
         with ExitStack() as files:
@@ -139,6 +145,10 @@ def _as_stock_takes_it(source: Any, files: ExitStack) -> Any:
             raise also_of_type(error, TypeError) from None  # ONNX Runtime raises that.
         source = load_model(found)
     return files.enter_context(as_ort_input(source))
+
+
+def _content_of(source: Any) -> bytes:
+    return source if isinstance(source, bytes) else Path(source).read_bytes()
 
 
 def _start_rewritten(

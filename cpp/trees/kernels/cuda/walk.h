@@ -1,33 +1,49 @@
-// The walk on a GPU, over the CPU's own nodes. A thread takes one row, so a warp has 32 rows in the
-// same tree, and it adds its leaves in tree order with no barrier and no atomic operation.
+// What the two forest kernels share: the forest in a GPU's memory, and a thread's walk through it.
+// The nodes are those of the CPU's walk. Both kernels add each row's leaves in tree order, with no
+// atomic operation, so their totals have the CPU's bits.
 #pragma once
 
 #include <bit>
 
-#include "cuda/launch.h"
+#include "cuda/memory.h"
 #include "trees/kernels/walk/walk.h"
 
 namespace ortboost::trees {
 
-// A WalkNode that one instruction loads, and whose place is the number of its column.
+// A WalkNode that one instruction loads, and whose place is the number of its column. `Index` is
+// the type that holds its column and its jump.
 template <class Real, class Index>
-struct alignas(sizeof(Real) + 2 * sizeof(Index) <= 8 ? 8 : 16) CudaNode {
+struct alignas(16) CudaNode {
   UnsignedKey<Real> cut;
-  Index column;
-  Index jump;
+  uint32_t column_number, distance;
+
+  static CudaNode Of(UnsignedKey<Real> cut, uint32_t column, uint32_t jump) {
+    return {cut, column, jump};
+  }
+  ORTBOOST_DEVICE uint32_t column() const { return column_number; }
+  ORTBOOST_DEVICE uint32_t jump() const { return distance; }
 };
 
-struct CudaTree {
-  uint32_t root;
-  uint32_t output;  // For scalar leaves.
+// The two numbers share a word, since nvcc spends many instructions on moving 16-bit members about.
+template <>
+struct alignas(8) CudaNode<float, uint16_t> {
+  uint32_t cut, jump_and_column;
+
+  static CudaNode Of(uint32_t cut, uint32_t column, uint32_t jump) {
+    return {cut, jump << 16 | column};
+  }
+  ORTBOOST_DEVICE uint32_t column() const { return jump_and_column & 0xFFFF; }
+  ORTBOOST_DEVICE uint32_t jump() const { return jump_and_column >> 16; }
 };
 
 // Device pointers to what WalkPlan and LeafTable hold.
 template <class Real>
 struct CudaForest {
   const void* nodes;
-  // With scalar leaves they are sorted by output, which keeps the order of each output's sum.
-  const CudaTree* trees;
+  // With scalar leaves, the trees are sorted by output, which keeps the order of each output's sum.
+  const uint32_t* roots;
+  const uint32_t* tree_outputs;  // For scalar leaves: the output of each tree.
+  const uint32_t* first_trees;   // For scalar leaves: each output's first tree, and then the end.
   const Column<Real>* columns;
   const float* floats;
   const double* doubles;
@@ -39,60 +55,123 @@ struct CudaForest {
   Aggregate aggregate = Aggregate::kSum;
 };
 
-template <class Real, class Sum, class Index>
-struct CudaWalk {
-  using Node = CudaNode<Real, Index>;
-  // Trees that a thread walks in lockstep, so that their loads overlap.
-  static constexpr unsigned kPaths = 4;
+// Trees that a thread walks in lockstep, so that their loads overlap.
+inline constexpr unsigned kCudaPaths = 4;
 
+template <class Real>
+struct CudaBatch {
   CudaForest<Real> forest;
   Matrix input;
-  double* totals;  // Output after output. Each is exactly a Sum.
-  // Whether the block's keys fit in shared memory. A column's are adjacent there, so whichever
-  // columns a warp reads, its rows lie in different banks.
-  bool staged;
+  double* totals;  // Output after output. Each is exactly a value of the type of the sums.
+  // A block takes 2^height_log2 rows. If their keys fit in shared memory, they are staged there,
+  // column after column. Whichever columns a warp then reads, its rows lie in different banks.
+  unsigned height_log2;
+  bool is_staged;
+  unsigned column_bytes;  // Of the staged keys.
+};
 
-  ORTBOOST_DEVICE void operator()(const cuda::Block& block) const {
-    auto* keys = reinterpret_cast<UnsignedKey<Real>*>(block.shared);
-    const size_t top = block.index * block.threads;
-    const auto height = static_cast<unsigned>(std::min<size_t>(block.threads, input.rows - top));
-    if (staged) {
-      // A warp takes 8 rows by 4 columns: few memory sectors, and few stores into one bank.
-      block.Phase([&](unsigned thread) {
-        for (unsigned row = thread / 4; row < height; row += block.threads / 4) {
-          for (unsigned column = thread % 4; column < forest.column_count; column += 4) {
-            keys[column * block.threads + row] = KeyAt(top + row, column);
-          }
-        }
-      });
-    }
+template <class Real, class Sum, class Index>
+struct CudaWalker : CudaBatch<Real> {
+  using CudaBatch<Real>::forest, CudaBatch<Real>::input, CudaBatch<Real>::totals;
+  using CudaBatch<Real>::height_log2, CudaBatch<Real>::is_staged, CudaBatch<Real>::column_bytes;
+  using Keys = UnsignedKey<Real>;
+
+  ORTBOOST_DEVICE size_t TopRow(const cuda::Block& block) const {
+    return block.index << height_log2;
+  }
+
+  // The number of the block's rows that exist.
+  ORTBOOST_DEVICE unsigned Height(const cuda::Block& block) const {
+    return std::min<size_t>(size_t{1} << height_log2, input.rows - TopRow(block));
+  }
+
+  // Four threads take adjacent columns of one row, so that a warp touches few sectors of memory,
+  // and makes few stores into one bank.
+  ORTBOOST_DEVICE void StageKeys(const cuda::Block& block, Keys* keys) const {
+    if (!is_staged) return;
     block.Phase([&](unsigned thread) {
-      if (thread >= height) return;
-      const size_t row = top + thread;
-      if (staged) {
-        WalkRow(row, [&](unsigned column) { return keys[column * block.threads + thread]; });
-      } else {
-        WalkRow(row, [&](unsigned column) { return KeyAt(row, column); });
+      const unsigned cells = (forest.column_count + 3) / 4 * 4 << height_log2;
+      for (unsigned cell = thread; cell < cells; cell += block.threads) {
+        const unsigned row = cell / 4 & ((1U << height_log2) - 1);
+        const unsigned column = (cell / 4 >> height_log2) * 4 + cell % 4;
+        if (row >= Height(block) || column >= forest.column_count) continue;
+        keys[(column << height_log2) + row] = KeyAt(TopRow(block) + row, column);
       }
     });
   }
 
- private:
+  // Finds the leaves of one of the block's rows in the trees first, first + step, and so on. A tree
+  // beyond the last repeats the last.
+  ORTBOOST_DEVICE void FindLeaves(const cuda::Block& block, const Keys* keys, unsigned row,
+                                  uint32_t first, uint32_t step,
+                                  Token (&leaves)[kCudaPaths]) const {
+    if (is_staged) {
+      // In bytes, so that a key's address is one multiplication and addition.
+      const auto* of_row = reinterpret_cast<const std::byte*>(keys + row);
+      Walk(
+          [&](unsigned column) {
+            return *reinterpret_cast<const Keys*>(of_row + column * column_bytes);
+          },
+          first, step, leaves);
+    } else {
+      Walk([&](unsigned column) { return KeyAt(TopRow(block) + row, column); }, first, step,
+           leaves);
+    }
+  }
+
   ORTBOOST_DEVICE double& Total(size_t row, size_t output) const {
     return totals[output * input.rows + row];
   }
 
+  // These two take the outputs first, first + step, and so on.
+  ORTBOOST_DEVICE void StartTotals(size_t row, uint32_t first, uint32_t step) const {
+    ORTBOOST_DEVICE_ROLLED
+    for (uint32_t i = first; i < forest.outputs; i += step) {
+      Total(row, i) = EmptyTotal<Sum>(forest.aggregate) + static_cast<Sum>(forest.start_values[i]);
+    }
+  }
+
+  ORTBOOST_DEVICE void FinishTotals(size_t row, uint32_t first, uint32_t step) const {
+    if (forest.aggregate == Aggregate::kSum) return;
+    ORTBOOST_DEVICE_ROLLED
+    for (uint32_t i = first; i < forest.outputs; i += step) {
+      Total(row, i) = FinalTotal(forest.aggregate, Total(row, i));
+    }
+  }
+
+  ORTBOOST_DEVICE Sum ScalarWeight(Token leaf) const {
+    return std::is_same_v<Sum, float> ? std::bit_cast<float>(leaf) : forest.doubles[leaf];
+  }
+
+  ORTBOOST_DEVICE Sum DenseWeight(Token leaf, uint32_t output) const {
+    return std::is_same_v<Sum, float> ? forest.floats[leaf + output]
+                                      : forest.doubles[leaf + output];
+  }
+
+  ORTBOOST_DEVICE void AddVotes(size_t row, Token leaf) const {
+    ORTBOOST_DEVICE_ROLLED
+    for (uint32_t i = forest.vote_bounds[leaf]; i < forest.vote_bounds[leaf + 1]; ++i) {
+      const Vote vote = forest.votes[i];
+      auto total = static_cast<Sum>(Total(row, vote.output));
+      AddVote(forest.aggregate, static_cast<Sum>(vote.weight), total);
+      Total(row, vote.output) = total;
+    }
+  }
+
+ private:
+  using Node = CudaNode<Real, Index>;
+
   ORTBOOST_DEVICE Real ValueAt(ptrdiff_t offset) const {
     if constexpr (std::is_same_v<Real, float>) {
-      if (input.type == DType::kFloat64)
-        return Real(static_cast<const double*>(input.data)[offset]);
-      if (input.type == DType::kInt32) return Real(static_cast<const int32_t*>(input.data)[offset]);
-      if (input.type == DType::kInt64) return Real(static_cast<const int64_t*>(input.data)[offset]);
+      const void* data = input.data;
+      if (input.type == DType::kFloat64) return Real(static_cast<const double*>(data)[offset]);
+      if (input.type == DType::kInt32) return Real(static_cast<const int32_t*>(data)[offset]);
+      if (input.type == DType::kInt64) return Real(static_cast<const int64_t*>(data)[offset]);
     }
     return static_cast<const Real*>(input.data)[offset];
   }
 
-  ORTBOOST_DEVICE UnsignedKey<Real> KeyAt(size_t row, unsigned index) const {
+  ORTBOOST_DEVICE Keys KeyAt(size_t row, unsigned index) const {
     if (index == 0) return 0;  // What keeps a leaf in place.
     const Column<Real> column = forest.columns[index];
     const Real value = ValueAt(ptrdiff_t(row) * input.row_stride +
@@ -101,80 +180,26 @@ struct CudaWalk {
   }
 
   template <class ReadKey>
-  ORTBOOST_DEVICE void WalkRow(size_t row, ReadKey key) const {
+  ORTBOOST_DEVICE void Walk(ReadKey key, uint32_t first, uint32_t step,
+                            Token (&leaves)[kCudaPaths]) const {
     const auto* nodes = static_cast<const Node*>(forest.nodes);
-    const bool is_scalar = forest.layout == LeafTable::kScalar;
-    ORTBOOST_DEVICE_ROLLED
-    for (uint32_t i = 0; i < forest.outputs; ++i) {
-      Total(row, i) = EmptyTotal<Sum>(forest.aggregate) + static_cast<Sum>(forest.start_values[i]);
+    uint32_t at[kCudaPaths];
+    Node node[kCudaPaths];
+    ORTBOOST_DEVICE_UNROLL
+    for (unsigned path = 0; path < kCudaPaths; ++path) {
+      at[path] = cuda::Load(forest.roots + std::min(first + path * step, forest.tree_count - 1));
+      node[path] = cuda::Load(nodes + at[path]);
     }
-    uint32_t output = forest.trees[0].output;
-    auto sum = static_cast<Sum>(Total(row, output));
-    ORTBOOST_DEVICE_ROLLED
-    for (uint32_t first = 0; first < forest.tree_count; first += kPaths) {
-      CudaTree trees[kPaths];
-      uint32_t at[kPaths];
-      Node node[kPaths];
+    static_assert(kCudaPaths == 4);
+    while ((node[0].jump() | node[1].jump() | node[2].jump() | node[3].jump()) != 0) {
       ORTBOOST_DEVICE_UNROLL
-      for (unsigned path = 0; path < kPaths; ++path) {
-        trees[path] = forest.trees[std::min(first + path, forest.tree_count - 1)];
-        at[path] = trees[path].root;
-        node[path] = nodes[at[path]];
-      }
-      while ((node[0].jump | node[1].jump | node[2].jump | node[3].jump) != 0) {
-        ORTBOOST_DEVICE_UNROLL
-        for (unsigned path = 0; path < kPaths; ++path) {
-          at[path] += node[path].jump + (key(node[path].column) > node[path].cut);
-          node[path] = nodes[at[path]];
-        }
-      }
-      ORTBOOST_DEVICE_UNROLL
-      for (unsigned path = 0; path < kPaths; ++path) {
-        if (first + path >= forest.tree_count) continue;
-        if (!is_scalar) {
-          AddLeaf(row, node[path].cut);
-          continue;
-        }
-        if (trees[path].output != output) {
-          Total(row, output) = sum;
-          output = trees[path].output;
-          sum = static_cast<Sum>(Total(row, output));
-        }
-        sum += ScalarWeight(Token(node[path].cut));
+      for (unsigned path = 0; path < kCudaPaths; ++path) {
+        at[path] += node[path].jump() + (key(node[path].column()) > node[path].cut);
+        node[path] = cuda::Load(nodes + at[path]);
       }
     }
-    if (is_scalar) Total(row, output) = sum;
-    if (forest.aggregate == Aggregate::kSum) return;
-    ORTBOOST_DEVICE_ROLLED
-    for (uint32_t i = 0; i < forest.outputs; ++i) {
-      Total(row, i) = FinalTotal(forest.aggregate, Total(row, i));
-    }
-  }
-
-  ORTBOOST_DEVICE Sum ScalarWeight(Token token) const {
-    return std::is_same_v<Sum, float> ? std::bit_cast<float>(token) : forest.doubles[token];
-  }
-
-  ORTBOOST_DEVICE void Add(size_t row, uint32_t output, double weight) const {
-    auto total = static_cast<Sum>(Total(row, output));
-    AddVote(forest.aggregate, static_cast<Sum>(weight), total);
-    Total(row, output) = total;
-  }
-
-  ORTBOOST_DEVICE void AddLeaf(size_t row, Token token) const {
-    if (forest.layout == LeafTable::kDense) {
-      ORTBOOST_DEVICE_ROLLED
-      for (uint32_t i = 0; i < forest.outputs; ++i) {
-        Add(row, i,
-            std::is_same_v<Sum, float> ? forest.floats[token + i] : forest.doubles[token + i]);
-      }
-      return;
-    }
-    ORTBOOST_DEVICE_ROLLED
-    for (uint32_t i = forest.vote_bounds[token]; i < forest.vote_bounds[token + 1]; ++i) {
-      const Vote vote = forest.votes[i];
-      Add(row, vote.output, vote.weight);
-    }
+    ORTBOOST_DEVICE_UNROLL
+    for (unsigned path = 0; path < kCudaPaths; ++path) leaves[path] = Token(node[path].cut);
   }
 };
 

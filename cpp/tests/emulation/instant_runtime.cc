@@ -2,17 +2,21 @@
 // AddressSanitizer and the comparisons see what a kernel should not touch. Work runs at once.
 #include <cstring>
 
-#include "cuda/launch.h"
 #include "cuda/runtime.h"
+#include "tests/emulation/grid.h"
 
 namespace ortboost::cuda {
 
 bool IsBuilt() { return true; }
+void RequireEveryGpuSupported() {}
 int CurrentDevice() { return 0; }
 std::string DeviceName() { return "emulated on the CPU"; }
+// So few that small tensors already take the kernels that are meant for large ones.
+unsigned MultiprocessorCount() { return 1; }
 
 Resource AllocateOnDevice(size_t bytes) {
-  return {std::memset(operator new(bytes), 0x7B, bytes), [](void* held) { operator delete(held); }};
+  return {std::memset(operator new(bytes), kGarbage, bytes),
+          [](void* held) { operator delete(held); }};
 }
 
 Resource AllocatePinned(size_t bytes) { return AllocateOnDevice(bytes); }
@@ -24,16 +28,7 @@ void Copy(void* to, const void* from, size_t bytes, void*) {
 
 void Wait(void*) {}
 
-// Blocks run backwards, and their threads forwards and backwards in turn. A thread that relies on
-// another one with no barrier between them then gets a wrong value in one of the orders.
-void Emulate(const Grid& grid, const std::function<void(const Block&)>& body) {
-  thread_local bool backwards = false;
-  for (size_t index = grid.blocks; index-- != 0;) {
-    const Resource shared = AllocateOnDevice(grid.shared_bytes);
-    backwards = !backwards;
-    body({index, grid.threads, static_cast<std::byte*>(shared.get()), backwards});
-  }
-}
+void Emulate(const EmulatedKernel& kernel, void*) { RunGrid(kernel); }
 
 DeviceScope::DeviceScope(int device) : previous_(device) {}
 DeviceScope::~DeviceScope() = default;  // NOLINT(performance-trivially-destructible)
