@@ -10,8 +10,8 @@ REUSE_BUILD := --no-build-isolation --config-settings=build-dir=build/python \
 	--config-settings=cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 CPP_FILES = $(shell git ls-files '*.h' '*.cc' '*.cu')
 TIDY := xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet
-# It needs the toolkit's headers, so it is linted only where it was built.
-CUDA_RUNTIME := cpp/cuda/runtime.cc
+# These need the toolkit's headers, so they are linted only where the build has CUDA.
+CUDA_RUNTIME := cpp/cuda/runtime.cc cpp/cuda/support.cc cpp/tests/emulation/stub_runtime.cc
 
 .PHONY: demo test test-cpp test-python test-oldest-ort lint lint-python lint-cpp format install
 
@@ -91,6 +91,8 @@ fuzz-%: | .venv/group-build
 	build/fuzz/cpp/fuzz/fuzz_$* -max_total_time=$(FUZZ_SECONDS) \
 		-artifact_prefix=cpp/fuzz/inputs/$*/ build/fuzz/corpus/$* cpp/fuzz/inputs/$*
 
+include tests/gpu/targets.mk
+
 lint: lint-python lint-cpp
 
 lint-python: EXTRAS := [all]
@@ -102,9 +104,9 @@ lint-python: install .venv/group-lint
 
 lint-cpp: install .venv/group-lint build/sanitized/build.ninja
 	.venv/bin/clang-format --dry-run --Werror $(CPP_FILES)
-	git ls-files '*.cc' '*.cu' ':!cpp/python' ':!$(CUDA_RUNTIME)' | $(TIDY) -p build/sanitized
-	{ git ls-files 'cpp/python/*.cc'; grep -om1 $(CUDA_RUNTIME) build/python/compile_commands.json; } | \
-		$(TIDY) -p build/python
+	git ls-files '*.cc' '*.cu' ':!cpp/python' $(CUDA_RUNTIME:%=':!%') | $(TIDY) -p build/sanitized
+	{ git ls-files 'cpp/python/*.cc'; grep -o $(CUDA_RUNTIME:%=-e %) build/python/compile_commands.json; } | \
+		sort -u | $(TIDY) -p build/python
 
 format: .venv/group-lint
 	.venv/bin/ruff check --fix-only

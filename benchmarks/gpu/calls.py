@@ -1,71 +1,68 @@
-"""Calling a CUDA operator on PyTorch's tensors and stream, without ONNX Runtime."""
+"""Calling a CUDA operator without ONNX Runtime."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
-import torch
-from onnx import TensorProto
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from onnx.helper import np_dtype_to_tensor_dtype
 
+from benchmarks.gpu.device import DeviceArray, stream
 from ortboost import _native
 from ortboost._operators.catalog import find_spec
 
-ONNX_TYPES = {
-    torch.float32: TensorProto.FLOAT,
-    torch.float16: TensorProto.FLOAT16,
-    torch.bfloat16: TensorProto.BFLOAT16,
-    torch.int64: TensorProto.INT64,
-}
 
+class Call:
+    """One node with its inputs. Every run after the first reuses the outputs and scratch memory.
 
-@dataclass
-class _Call:
-    """Answers the questions of `Call` in cpp/python/cuda.cc."""
+    Inputs that the operator reads on the host are NumPy arrays. All methods but `run` answer the
+    questions of `Call` in cpp/python/cuda.cc.
+    """
 
-    inputs: tuple[torch.Tensor, ...]
-    attributes: dict[str, Any]
-    outputs: list[Any]
-    dtype: torch.dtype
-    poison: bool
-    lent: list[torch.Tensor] = field(default_factory=list)
+    def __init__(
+        self,
+        name: str,
+        dtype: DTypeLike,
+        inputs: Sequence[DeviceArray | NDArray[Any]],
+        **attributes: Any,
+    ) -> None:
+        self.name, self.dtype, self.inputs = name, np.dtype(dtype), inputs
+        self._attributes = attributes
+        self._outputs: dict[int, DeviceArray] = {}
+        self._scratch: DeviceArray | None = None
+
+    def run(self) -> list[DeviceArray]:
+        """Queue the operator's work, and return the arrays that will hold its outputs."""
+        _native.run_cuda_operator(self.name, np_dtype_to_tensor_dtype(self.dtype), self)
+        return list(self._outputs.values())
 
     def attribute(self, name: str) -> Any:
-        return self.attributes.get(name)
+        return self._attributes.get(name)
 
     def input_count(self) -> int:
         return len(self.inputs)
 
     def output_count(self) -> int:
-        return len(self.outputs)
+        return len(find_spec("ai.ortboost", self.name).outputs)
 
     def input_type(self, index: int) -> int:
-        return ONNX_TYPES[self.inputs[index].dtype]
+        return np_dtype_to_tensor_dtype(self.inputs[index].dtype)
 
     def input_shape(self, index: int) -> list[int]:
         return list(self.inputs[index].shape)
 
     def input_address(self, index: int) -> int:
-        assert self.inputs[index].is_contiguous()
-        return self.inputs[index].data_ptr()
+        array = self.inputs[index]
+        return array.address if isinstance(array, DeviceArray) else array.ctypes.data
 
     def allocate_output(self, index: int, shape: list[int]) -> int:
-        output = self.outputs[index] = torch.empty(shape, dtype=self.dtype, device="cuda")
-        if self.poison:
-            output.fill_(torch.nan)
-        return output.data_ptr()
+        if index not in self._outputs:
+            self._outputs[index] = DeviceArray(tuple(shape), self.dtype)
+        return self._outputs[index].address
 
     def scratch(self, size: int) -> int:
-        self.lent.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-        return self.lent[-1].data_ptr()
+        self._scratch = self._scratch or DeviceArray((size,), np.uint8)
+        return self._scratch.address
 
     def stream(self) -> int:
-        return torch.cuda.current_stream().cuda_stream
-
-
-def run(
-    name: str, dtype: torch.dtype, *inputs: torch.Tensor, poison: bool = False, **attributes: Any
-) -> list[torch.Tensor]:
-    """Return the outputs, of type `dtype`. Inputs that are read on the host must be there."""
-    count = len(find_spec("ai.ortboost", name).outputs)
-    call = _Call(inputs, attributes, [None] * count, dtype, poison)
-    _native.run_cuda_operator(name, ONNX_TYPES[dtype], call)
-    return call.outputs
+        return stream().address
