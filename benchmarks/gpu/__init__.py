@@ -1,1 +1,1 @@
-"""The CUDA kernels against the memory floor, PyTorch and stock ONNX Runtime."""
+"""The CUDA kernels against the memory floor and their peers. See docs/guide/cuda.md."""
