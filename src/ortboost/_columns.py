@@ -100,7 +100,8 @@ def no_categories_error(columns: Sequence[str]) -> OrtboostError:
     return OrtboostError(
         f"the model stores no categories for {listed(columns, len(columns))}, so it cannot tell "
         "which codes it was trained on. Pass numbers there, and not a category column: the codes "
-        "of the training data (.cat.codes, with NaN for missing), or plain values"
+        "of the training data (.cat.codes, with NaN for missing), or plain values. XGBoost stores "
+        "categories from 3.1 on, and those with letters outside ASCII from 3.4 on"
     )
 
 

@@ -232,6 +232,12 @@ def test_unnamed_columns_for_a_matrix_hold_codes():
         np.testing.assert_array_equal(scorer(table)["prediction"], case.expected["prediction"])
 
 
+def test_optimize_names_a_column_of_text_where_the_model_takes_codes():
+    case = Case("xgboost_codes")
+    with pytest.raises(OrtboostError, match="column 'code' holds text"):
+        ortboost.optimize(case.files[0], case.rows.assign(code="Oslo"))
+
+
 def test_predict_refuses_what_the_trainer_would_misread_or_refuse(command):
     case = Case("xgboost_codes")
     case.rows.astype({"code": "category"}).to_parquet("rows.parquet")

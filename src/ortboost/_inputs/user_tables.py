@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortboost._columns import ColumnNames
+from ortboost._errors import OrtboostError
 from ortboost._inputs.samples import Input
 
 
@@ -22,20 +23,23 @@ def arrays_by_name(
     names = ColumnNames(list(map(str, labels)))
     if not names.has_any(wanted := names.with_spaces(wanted)):
         return None
-    columns = (table[labels[position]] for position in names.positions(wanted, strict=True))
+    found = (labels[position] for position in names.positions(wanted, strict=True))
     return {
         model_input.name: np.column_stack(
-            [_cells(next(columns), model_input) for _ in range(width)]
+            [_cells(table, next(found), model_input) for _ in range(width)]
         )
         for model_input, width in zip(inputs, widths, strict=True)
     }
 
 
-def _cells(column: Any, model_input: Input) -> NDArray[Any]:
+def _cells(table: Any, label: Any, model_input: Input) -> NDArray[Any]:
     """An ONNX tensor has an empty string or NaN for a missing cell."""
+    column = table[label]
     if hasattr(column, "isna"):
         column = column.astype(object).where(column.notna(), None)
     values = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+    if model_input.dtype != object and any(isinstance(value, str) for value in values):
+        raise OrtboostError(f"column {label!r} holds text, but the model takes numbers there")
     missing = "" if model_input.dtype == object else np.nan
     cells = [missing if value is None else value for value in values]
     return np.array(cells, object if model_input.dtype == object else None)
