@@ -208,6 +208,27 @@ def test_optimize_checks_a_folded_pipeline_and_tells_what_it_folded(name, monkey
     assert "folded      OneHotEncoder" in repr(report)
 
 
+def test_nulls_are_found_wherever_an_arrow_table_is_cut():
+    model, _, x = case("one-hot")
+    direct, arrow = ortboost.Forest(model), pa.table(x)
+    assert arrow["age"].null_count > 10
+    for first in (0, 3, 64):
+        assert_same([direct.predict_proba(arrow[first:])], [direct.predict_proba(x[first:])])
+
+
+def test_a_linear_member_makes_nan_of_a_missing_number_as_stock_does():
+    unfilled = make_column_transformer(
+        (preprocessing.StandardScaler(), ["income"]), (one_hot(), TEXTS), sparse_threshold=0
+    )
+    model, (x, _) = export([unfilled, voting(voting="soft")], [0, 1]), table(100)
+    x.loc[::3, "income"] = np.nan
+    folded, feeds = ortboost.rewrite(model), feeds_of(x[[i.name for i in model.graph.input]])
+    assert op_types(folded) == ["TableClassifier", "ZipMap"]
+    expected = answers(open_session(model), feeds)
+    assert np.isnan(expected[1][::3]).all()
+    assert_same(answers(open_session(folded), feeds), expected, 1e-6)
+
+
 def test_an_encoder_that_raises_still_raises():
     strict = one_hot(handle_unknown="error")
     model = export([columns(texts=strict, counts=strict), forest()], [0, 1])

@@ -56,6 +56,25 @@ def test_columns_that_are_only_chosen_stay_float32():
     assert check(model, np.float32([[0.5, 9, 0.5], [0, 9, 1]])) == (["ForestRegressor"], [False])
 
 
+def test_texts_that_differ_in_any_one_byte_are_different_categories():
+    sizes = range(1, 20)
+    texts = ["a" * size for size in sizes]
+    texts += [
+        "a" * place + "b" + "a" * (size - place - 1) for size in sizes for place in range(size)
+    ]
+    known = texts[::2]
+    encoder = ml("LabelEncoder", ["x"], "f", keys_strings=known, values_floats=np.arange(105.0))
+    counting = regressor_node([(0, "LT", code, 0.0, 1.0) for code in range(len(known))], "f")
+    model = model_of(encoder, counting, shape=[None, 1], x_type=TensorProto.STRING)
+    assert check(model, np.array(texts, object)[:, None]) == (["TableRegressor"], [False])
+
+
+def test_nodes_that_are_out_of_order_are_folded_too():
+    model = before_trees(*one_hot(cats_int64s=[0, 1]), width=1, x_type=TensorProto.INT64)
+    model.graph.node.reverse()
+    assert check(model, np.int64([[0], [1], [2]])) == (["TableRegressor"], [False])
+
+
 def test_a_binarizer_refuses_nan_as_stock_does():
     model = before_trees(ml("Binarizer", ["x"], "f", threshold=1.0), width=3)
     batches = np.float32([[1, 1.0000001, 0]]), np.float32([[1, 2, np.nan]])

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <optional>
@@ -21,6 +22,25 @@ inline bool BitAt(const void* bits, ptrdiff_t index) {
 
 inline bool IsNull(const ColumnView& column, size_t row) {
   return column.validity && !BitAt(column.validity, CellOf(column, row));
+}
+
+// Calls `visit` with each i below `count` for which row `first + i` is null.
+template <class Visit>
+void ForEachNull(const ColumnView& column, size_t first, size_t count, Visit visit) {
+  if (!column.validity) return;
+  for (size_t i = 0; i < count;) {
+    const ptrdiff_t cell = CellOf(column, first + i);
+    if (column.stride != 1 || cell % 8 != 0 || count - i < 64) {
+      if (IsNull(column, first + i)) visit(i);
+      ++i;
+      continue;
+    }
+    static_assert(std::endian::native == std::endian::little);
+    uint64_t present = 0;
+    std::memcpy(&present, column.validity + cell / 8, sizeof present);
+    for (uint64_t nulls = ~present; nulls; nulls &= nulls - 1) visit(i + std::countr_zero(nulls));
+    i += 64;
+  }
 }
 
 // Reads `count` rows from `first` on, of a column that is not text. Missing cells get `missing`.
@@ -55,8 +75,7 @@ void ReadNumbers(const ColumnView& column, size_t first, size_t count, Number* o
     default:
       std::fill_n(out, count, missing);
   }
-  if (!column.validity) return;
-  for (size_t i = 0; i < count; ++i) out[i] = IsNull(column, first + i) ? missing : out[i];
+  ForEachNull(column, first, count, [&](size_t i) { out[i] = missing; });
 }
 
 // One cell of a column of text, or nothing if it is missing.

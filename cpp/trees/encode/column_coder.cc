@@ -15,10 +15,11 @@ constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 // Adding 0 makes -0 into +0, which is the same category.
 uint64_t BitsOf(double number) { return std::bit_cast<uint64_t>(number + 0); }
 
-uint64_t HashOfCategory(const InputColumn& column, size_t position) {
-  if (column.kind == ColumnKind::kTextCategory) return CityHash64(column.texts[position]);
-  if (column.kind == ColumnKind::kNumberCategory) return BitsOf(column.numbers[position]);
-  return uint32_t(column.hashes[position]);
+template <class Word>
+uint64_t WordAt(const char* bytes) {
+  Word word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
 }
 
 float UnknownCode(const InputColumn& column) {
@@ -39,15 +40,46 @@ ColumnCoder::ColumnCoder(const InputColumn& column)
     : column_(column),
       categories_(column.CountCategories()),
       unknown_code_(UnknownCode(column)),
-      index_(categories_, [&](size_t position) { return HashOfCategory(column, position); }) {}
+      text_ends_(column.texts.begin(), column.texts.end()),
+      index_(categories_, [this](size_t position) { return HashOfCategory(position); }) {}
+
+inline ColumnCoder::TextEnds::TextEnds(std::string_view text) : size(text.size()) {
+  const auto read_ends = [&]<class Word>(Word) {
+    first = WordAt<Word>(text.data());
+    last = WordAt<Word>(text.data() + size - sizeof(Word));
+  };
+  if (size >= 8) {
+    read_ends(uint64_t{});
+  } else if (size >= 4) {
+    read_ends(uint32_t{});
+  } else if (size >= 2) {
+    read_ends(uint16_t{});
+  } else if (size == 1) {
+    read_ends(uint8_t{});
+  }
+}
+
+inline uint64_t ColumnCoder::TextEnds::HashOf(std::string_view text) const {
+  if (size > kWhole) return CityHash64(text);
+  return std::rotl(first * 0x9DDFEA08EB382D69, 29) + last * 0xC3A5C85C97CB3127 + size;
+}
+
+uint64_t ColumnCoder::HashOfCategory(size_t position) const {
+  if (column_.kind == ColumnKind::kNumberCategory) return BitsOf(column_.numbers[position]);
+  if (column_.kind == ColumnKind::kHashedCategory) return uint32_t(column_.hashes[position]);
+  return text_ends_[position].HashOf(column_.texts[position]);
+}
 
 float ColumnCoder::CodeAt(uint32_t position) const {
   return position < categories_ ? float(position) : unknown_code_;
 }
 
-float ColumnCoder::CodeOfText(std::string_view text) const {
-  const uint32_t position = index_.Find(
-      CityHash64(text), [&](uint32_t candidate) { return column_.texts[candidate] == text; });
+[[gnu::always_inline]] inline float ColumnCoder::CodeOfText(std::string_view text) const {
+  const TextEnds ends(text);
+  const uint32_t position = index_.Find(ends.HashOf(text), [&](uint32_t candidate) {
+    return text_ends_[candidate] == ends &&
+           (ends.size <= TextEnds::kWhole || column_.texts[candidate] == text);
+  });
   return position == categories_ && text.empty() ? kMissing : CodeAt(position);
 }
 

@@ -25,6 +25,20 @@ class ColumnCoder {
             int32_t* hashes) const;
 
  private:
+  // A text's size, and its first and last bytes. Up to kWhole bytes, the two words overlap or meet,
+  // so equal ends mean equal texts. Most categories are that short, and need no call of memcmp.
+  struct TextEnds {
+    static constexpr size_t kWhole = 16;
+
+    explicit TextEnds(std::string_view text);
+    uint64_t HashOf(std::string_view text) const;
+    bool operator==(const TextEnds&) const = default;
+
+    size_t size;
+    uint64_t first = 0, last = 0;
+  };
+
+  uint64_t HashOfCategory(size_t position) const;
   float CodeAt(uint32_t position) const;
   float CodeOfText(std::string_view text) const;
   float CodeOfNumber(double number) const;
@@ -39,6 +53,7 @@ class ColumnCoder {
   const InputColumn& column_;
   uint32_t categories_;
   float unknown_code_;
+  std::vector<TextEnds> text_ends_;
   HashIndex index_;
 };
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from graphlib import CycleError
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ _CHEAP = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 def fold_pipelines(model: ModelProto) -> list[Decision]:
     """Fold the nodes before our forests in the main graph. What cannot be folded stays."""
+    try:
+        graphs.sort_nodes(model.graph)
+    except CycleError:
+        return []  # ONNX Runtime will report it.
     graph = Graph(model)
     # Overflow and NaN are part of what the nodes compute.
     with np.errstate(all="ignore"):

@@ -50,6 +50,7 @@ class Graph:
         self.producers = {
             name: index for index, node in enumerate(self.nodes) for name in node.output if name
         }
+        self._places = {name: i for i, name in enumerate((*self.inputs, *self.producers))}
         self.needed = {output.name for output in model.graph.output}
         """The values that an output depends on. Exporters leave others, such as members' labels."""
         pending = list(self.needed)
@@ -75,8 +76,7 @@ class Graph:
             else:
                 nodes.add(index)
                 pending += self.nodes[index].input
-        in_order = [name for name in (*self.inputs, *self.producers) if name in sources]
-        return sorted(nodes), in_order
+        return sorted(nodes), sorted(sources, key=lambda name: self._places.get(name, -1))
 
     def _has_rule(self, index: int) -> bool:
         return graphs.is_standard(self.nodes[index], *_OP_TYPES)
