@@ -29,6 +29,10 @@ benchmark: install .venv/group-benchmark
 benchmark-shap: install .venv/group-benchmark
 	.venv/bin/python -m benchmarks.peers.explaining $(ARGS)
 
+.PHONY: benchmark-pipelines
+benchmark-pipelines: install .venv/group-benchmark
+	.venv/bin/python -m benchmarks.pipelines $(ARGS)
+
 test: test-cpp test-python
 
 test-cpp: build/sanitized/build.ninja

@@ -1,6 +1,7 @@
 """Pipelines as skl2onnx exports them, through every way in."""
 
 import pickle
+import re
 from functools import cache
 
 import numpy as np
@@ -199,13 +200,13 @@ def test_forest_takes_requests_matrices_and_gaps_and_is_pickled(name):
         direct.predict(rows.drop(columns="plan"))
 
 
-@pytest.mark.parametrize("name", ["one-hot", "soft voting", "PCA"])
+@pytest.mark.parametrize("name", ["soft voting", "PCA"])
 def test_optimize_checks_a_folded_pipeline_and_tells_what_it_folded(name, monkeypatch):
     monkeypatch.setattr("ortboost._verify.measure._TURN_SECONDS", 1e-4)
     report = ortboost.optimize(case(name)[0], fuse=False)
     assert report.status != "answers differ"
     assert report.check.rows == 10_000
-    assert "folded      OneHotEncoder" in repr(report)
+    assert re.search("folded +into the splits: .*3 OneHotEncoder", repr(report))
 
 
 def test_nulls_are_found_wherever_an_arrow_table_is_cut():

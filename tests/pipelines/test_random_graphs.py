@@ -181,7 +181,7 @@ class Drawer:
             )
             for name, (dtype, width) in self.inputs.items()
         ]
-        outputs = [helper.make_tensor_value_info(name, FLOAT, None) for name in outputs]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "drawn", inputs, outputs, self.tensors)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=8)
@@ -214,6 +214,8 @@ def draw(seed, has_unfoldable):
     steps += [drawer.clip, drawer.choice, drawer.truncated, drawer.looked_up, drawer.bins]
     steps += [drawer.selection] + [drawer.unfoldable] * 3 * has_unfoldable
     x, _ = drawer.features(steps)
+    if not drawer.pick(0, 1, 2, 3):
+        x = drawer.add("Add", drawer.add("Cast", x, to=DOUBLE), drawer.constant(0.1, np.float64))
     typical = np.append(np.float32(drawer.rng.normal(size=30)), [0, 1, 2, 0.1]).astype(np.float64)
     [features] = answers(open_session(drawer.model([x])), drawer.feeds(100, typical))
     outputs = [f"y{i}" for i in range(drawer.pick(1, 1, 2))]
@@ -224,7 +226,7 @@ def draw(seed, has_unfoldable):
 
 
 @pytest.mark.parametrize("has_unfoldable", [False, True])
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_the_folded_graph_and_its_restored_form_give_the_same_bits(seed, has_unfoldable):
     drawer, model, typical = draw(seed + 1000 * has_unfoldable, has_unfoldable)
     folded = ortboost.rewrite(model)

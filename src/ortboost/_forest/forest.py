@@ -30,7 +30,8 @@ class Forest:
     the trainers, it replaces XGBoost's base score, and is added to any other model's margins.
 
     Calls release the GIL and may overlap. It can be pickled, and its pickles open in every later
-    release. In an ONNX export, the nodes before or after the trees run on ONNX Runtime.
+    release. An ONNX export's preprocessing is folded into its trees, and the nodes that remain run
+    on ONNX Runtime. If it has an input for each column, their names are those of the columns.
 
     Args:
         model: Whatever `convert` takes, or an ONNX model as a path, bytes or a `ModelProto`.

@@ -56,13 +56,13 @@ class GraphPlan:
                 raise OrtboostError(f"the input {value.name!r} is not a tensor")
         self._inputs = [value.name for value in inputs]
         self._input, tensor = inputs[0].name, inputs[0].type.tensor_type
-        reads_text = tensor.elem_type == TensorProto.STRING and any(
-            map(self._reads_the_inputs, model.graph.node)
-        )
-        self.columns = ColumnInputs(inputs) if len(inputs) > 1 or reads_text else None
-        """If this is set, the functions take only a `_native.Table` of all the inputs."""
         self.input_dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         self.input_columns: int = tensor.shape.dim[1].dim_value if len(tensor.shape.dim) > 1 else 0
+        has_columns = len(tensor.shape.dim) == 2 and self.input_columns > 0
+        has_columns |= any(map(self._reads_the_inputs, model.graph.node))
+        reads_text = tensor.elem_type == TensorProto.STRING and has_columns
+        self.columns = ColumnInputs(inputs) if len(inputs) > 1 or reads_text else None
+        """If this is set, the functions take only a `_native.Table` of all the inputs."""
         if self.columns:
             self.input_columns = self.columns.width
 

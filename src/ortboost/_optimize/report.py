@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -130,14 +130,21 @@ class Report:
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
     def _nodes(self) -> Iterator[tuple[str, str]]:
-        groups = defaultdict(list)
+        groups, folded = defaultdict(list), defaultdict(list)
         for d in self.decisions:
-            groups[d.outcome, d.op_type, d.detail if d.outcome == Outcome.LEFT else ""].append(d)
+            if d.outcome == Outcome.FOLDED:
+                folded[d.detail].append(d.op_type)
+            else:
+                reason = d.detail if d.outcome == Outcome.LEFT else ""
+                groups[d.outcome, d.op_type, reason].append(d)
         for (outcome, op_type, reason), group in groups.items():
             if len(group) > _LISTED_NODES:
                 yield outcome, f"{len(group):,} {op_type} nodes{reason and ': '}{reason}"
             else:
                 yield from ((outcome, f"{op_type} {d.node!r}: {d.detail}") for d in group)
+        for place, op_types in folded.items():
+            counts = (f"{count:,} {name}" for name, count in Counter(op_types).most_common())
+            yield Outcome.FOLDED, f"{place}: {', '.join(counts)}"
 
     def _answers(self) -> Iterator[tuple[str, str]]:
         if not (check := self.check):

@@ -44,7 +44,7 @@ class Lowering:
         if len(members) == 1:
             nodes = [self._alone(members[0], parts, sources)]
         else:
-            self._folded |= dict.fromkeys(places, f"one of {len(members)} on the same columns")
+            self._folded |= dict.fromkeys(places, "into one operator")
             nodes = self._together(members, parts, sources)
         self._replacements[places[0]] = nodes
         # Shape inference stops at many nodes of ai.onnx.ml, and `restore` needs these widths.
