@@ -94,6 +94,7 @@ class CompiledPass {
 
   template <unsigned kLanes>
   void Interpret(const CudaProgram& program, const AddressedLoop& loop, void* stream) const {
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): each action starts as kStop.
     Interpreter<kLanes> body{};
     body.count = loop.count;
     body.input_count = program.inputs.size();
