@@ -75,6 +75,15 @@ def test_nodes_that_are_out_of_order_are_folded_too():
     assert check(model, np.int64([[0], [1], [2]])) == (["TableRegressor"], [False])
 
 
+def test_restored_equalities_are_not_taken_for_one_set():
+    """ONNX Runtime joins two such tests if their leaves agree in their first weights."""
+    encoder = one_hot(cats_int64s=[0, 1, 2])
+    inner = (2, "LEQ", 0.5, {0: 0.0, 1: 0.0}, {0: 1.0, 1: 3.0})
+    trees = regressor_node([(1, "LEQ", 0.5, inner, {0: 1.0, 1: 2.0})], "f", n_targets=2)
+    model = model_of(*encoder, trees, shape=[None, 1], x_type=TensorProto.INT64)
+    assert check(model, np.int64([[0], [1], [2]])) == (["TableRegressor"], [False])
+
+
 def test_a_binarizer_refuses_nan_as_stock_does():
     model = before_trees(ml("Binarizer", ["x"], "f", threshold=1.0), width=3)
     batches = np.float32([[1, 1.0000001, 0]]), np.float32([[1, 2, np.nan]])

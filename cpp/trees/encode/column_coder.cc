@@ -16,9 +16,9 @@ constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 uint64_t BitsOf(double number) { return std::bit_cast<uint64_t>(number + 0); }
 
 template <class Word>
-uint64_t WordAt(const char* bytes) {
+uint64_t WordAt(std::string_view text, size_t place) {
   Word word = 0;
-  std::memcpy(&word, bytes, sizeof word);
+  std::memcpy(&word, &text[place], sizeof word);
   return word;
 }
 
@@ -45,8 +45,8 @@ ColumnCoder::ColumnCoder(const InputColumn& column)
 
 inline ColumnCoder::TextEnds::TextEnds(std::string_view text) : size(text.size()) {
   const auto read_ends = [&]<class Word>(Word) {
-    first = WordAt<Word>(text.data());
-    last = WordAt<Word>(text.data() + size - sizeof(Word));
+    first = WordAt<Word>(text, 0);
+    last = WordAt<Word>(text, size - sizeof(Word));
   };
   if (size >= 8) {
     read_ends(uint64_t{});

@@ -1,6 +1,7 @@
 #include "trees/onnx/write.h"
 
 #include <cmath>
+#include <limits>
 #include <unordered_map>
 
 #include "core/error.h"
@@ -63,12 +64,9 @@ Forest KeepEqualitiesApart(const Forest& forest) {
     split.if_true = place_of(original.if_true);
     split.if_false = place_of(original.if_false);
     if (MayBeJoinedWrongly(forest, original)) {
-      apart.splits.push_back({{-INFINITY},
-                              split.feature,
-                              AnyLeafBelow(forest, original),
-                              split.if_false,
-                              Mode::kLt,
-                              false});
+      constexpr double kBelowAll = -std::numeric_limits<double>::infinity();
+      const NodeRef never = AnyLeafBelow(forest, original);
+      apart.splits.push_back({{kBelowAll}, split.feature, never, split.if_false, Mode::kLt, false});
       split.if_false = NodeRef(apart.splits.size() - 1);
     }
     moved.push_back(NodeRef(apart.splits.size()));
