@@ -61,7 +61,7 @@ def scale(scaler: Any, table: Table) -> Table:
     step = Monotone(_evaluator(scaler, table), (slopes, at_anchors - slopes * anchors))
     features = transform(table.numbers(), step)
     if getattr(scaler, "clip", False):
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             limits = step.evaluate(lanes, np.outer([-np.inf, np.inf], np.ones(len(table))))
         lowest, highest = limits.astype(np.float64)
         cuts = np.column_stack([lowest, np.nextafter(highest, -np.inf)])
