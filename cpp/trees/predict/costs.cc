@@ -14,10 +14,11 @@ WalkWork WorkOf(const WalkTree& tree) {
 }
 
 double WalkCost(const WalkWork& work, size_t columns, WalkOrder order, size_t rows) {
-  if (order == WalkOrder::kInPlace) return double(rows) * (8 * work.steps + 8 * work.trees);
-  const double keys = rows < kFewestTileRows ? 4.0 * double(rows * columns)
-                                             : double(TileSize(rows, columns) + rows * columns);
-  const double per_step = order == WalkOrder::kByRow ? 3.2 : 2.5;
+  if (order == WalkOrder::kInPlace) return double(rows) * (13 * work.steps + 8 * work.trees);
+  const double keys = rows < kFewestTileRows
+                          ? 5.0 * double(rows * columns)
+                          : 0.7 * double(TileSize(rows, columns)) + 0.3 * double(rows * columns);
+  const double per_step = order == WalkOrder::kByRow ? 3.2 : 3;
   return keys + double(rows) * (per_step * work.steps + 6 * work.trees);
 }
 
@@ -31,7 +32,9 @@ SweepCost CostOf(const SweepPlan<Real>& plan) {
   SweepCost cost{};
   // Binning makes the masks and searches each column. Numbering then depends on each tree's form.
   double masks = 1.5 * double(plan.bins.mask_count()) + double(plan.bins.derived.items.size());
-  for (const CutSearch& search : plan.bins.searches) cost.per_row += 3 + 2.5 * search.wide_levels;
+  for (const CutSearch& search : plan.bins.searches) {
+    cost.per_row += 1.2 + 0.3 * search.binary_levels + 2.5 * search.wide_levels;
+  }
   masks += 150.0 * double(plan.bins.columns.size());
   for (const SweptTree& tree : plan.swept.trees) {
     masks += 70;
