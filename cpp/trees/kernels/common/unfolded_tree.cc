@@ -16,10 +16,13 @@ UnfoldedTree::UnfoldedTree(const Forest& forest, NodeRef root,
     nodes_.push_back({split.left});
     nodes_.push_back({split.right});
   }
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (!node->IsSplit()) continue;
-    node->leaves = Left(*node).leaves + Right(*node).leaves;
-    node->levels = 1 + std::max(Left(*node).levels, Right(*node).levels);
+  // Children follow their parents, so sizes are added up backwards and numbers handed down
+  // forwards.
+  for (size_t i = nodes_.size(); i-- > 0;) {
+    Node& node = nodes_[i];
+    if (!node.IsSplit()) continue;
+    node.leaves = Left(node).leaves + Right(node).leaves;
+    node.levels = 1 + std::max(Left(node).levels, Right(node).levels);
   }
   for (const Node& node : nodes_) {
     if (!node.IsSplit()) continue;

@@ -51,6 +51,7 @@ HWY_INLINE size_t CountCutsBelow(const K* cuts, K key) {
   return count;
 }
 
+// Fills in a row's table, and finds its answers in each SetTable.
 template <class Real>
 void RankRow(const ScanPlan<Real>& plan, const Matrix& input, size_t row, RankedRow& ranked) {
   constexpr size_t kRound = RankSearch<Real>::kRound;

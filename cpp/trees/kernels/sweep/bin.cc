@@ -65,7 +65,10 @@ HWY_INLINE void SearchWide(const K* level, const K* keys, int32_t* nodes) {
     return hn::Gt(hn::Set(d, keys[row]), hn::LoadU(d, cuts + first_cut));
   };
   if constexpr (kHasShuffle && sizeof(K) == 4) {
-    // Eight rows count together. Packing leaves four of a row's answers in a word of each half.
+    // Eight rows are counted together. Each has eight answers of 0 or -1, which are narrowed to
+    // bytes. That leaves four of a row's answers in a word of the vector's lower half, and the
+    // other four in the same word of its upper half. Adding the halves, and then each word's bytes,
+    // gives minus the number of cuts that the row is above. Its child is 9 * node plus that number.
     const hn::Repartition<int16_t, decltype(d)> d16;
     const hn::Repartition<int8_t, decltype(d)> d8;
     const auto one = [&](size_t row) HWY_ATTR { return hn::VecFromMask(d, is_above(row, 0)); };
@@ -170,8 +173,12 @@ HWY_INLINE void AppendDigit(const uint8_t* coarse, size_t count, const uint8_t* 
 }
 
 // Writes the mask of the rows above each cut, which are those whose rank is higher than the cut's
-// index. It reads the ranks as octal numbers, from their first digit to their last. This may write
-// up to kSpareMasks masks beyond the last cut's.
+// index. A comparison for each cut would be slow, so this reads the ranks as octal numbers, from
+// their first digit to their last, and each mask takes two logical operations. For the cut 0o25:
+//
+//   rank > 0o25  =  first digit > 2  |  (first digit > 1  &  second digit > 5)
+//
+// It may write up to kSpareMasks masks beyond the last cut's.
 template <size_t kBytes>
 HWY_NOINLINE void MaskCuts(const int32_t* ranks, size_t rows, size_t cuts, uint8_t* above) {
   HWY_ALIGN_MAX uint8_t bits[(32 + 2) * kBytes];
@@ -197,6 +204,7 @@ HWY_NOINLINE void MaskCuts(const int32_t* ranks, size_t rows, size_t cuts, uint8
   }
 }
 
+// Writes the masks of the tests that have several cuts. See Bins::derived.
 template <size_t kBytes>
 HWY_NOINLINE void Derive(const Lists<uint32_t>& derived, uint8_t* masks) {
   using Bits = RowBits<kBytes>;
