@@ -6,6 +6,8 @@ namespace ortboost::trees {
 
 // The constants were fitted to the workloads and the drawn models of benchmarks/trees, with AVX2.
 
+constexpr double kPerLine = 10;  // Of the input, which comes from beyond the second-level cache.
+
 // A few rows go far down a lopsided tree, so the mean depth is above the typical one. But a guess
 // that is much too high could choose a sweep that loses even to ONNX Runtime's plain walk.
 WalkWork WorkOf(const WalkTree& tree) {
@@ -13,23 +15,36 @@ WalkWork WorkOf(const WalkTree& tree) {
   return {std::min(std::sqrt(typical * tree.shape.depth_of_leaves), typical + 6), 1};
 }
 
-double WalkCost(const WalkWork& work, size_t columns, WalkOrder order, size_t rows) {
-  if (order == WalkOrder::kInPlace) return double(rows) * (13 * work.steps + 8 * work.trees);
+template <class Real>
+Footprint FootprintOf(const std::vector<Column<Real>>& columns) {
+  std::vector<uint32_t> lines(columns.size());
+  for (size_t i = 0; i < lines.size(); ++i) lines[i] = columns[i].feature / (64 / sizeof(Real));
+  SortUnique(lines);
+  return {columns.size(), lines.size()};
+}
+
+double WalkCost(const WalkWork& work, Footprint footprint, WalkOrder order, size_t rows) {
+  const auto [columns, lines] = footprint;
+  if (order == WalkOrder::kInPlace) {
+    const double lines_read = std::min(work.steps, double(lines));
+    return double(rows) * (13 * work.steps + 8 * work.trees + kPerLine * lines_read);
+  }
+  // Vectors convert a whole group of rows, however few of them there are.
   const double keys = rows < kFewestTileRows
                           ? 5.0 * double(rows * columns)
                           : 0.7 * double(TileSize(rows, columns)) + 0.3 * double(rows * columns);
   const double per_step = order == WalkOrder::kByRow ? 3.2 : 3;
-  return keys + double(rows) * (per_step * work.steps + 6 * work.trees);
+  return keys + double(rows) * (per_step * work.steps + 6 * work.trees + kPerLine * double(lines));
 }
 
 bool SuitsSweep(const WalkTree& tree) {
   const double swept = 7.0 * tree.shape.leaves + 1.2 * kSweepRows;
-  return swept < WalkCost(WorkOf(tree), 0, WalkOrder::kByTree, kSweepRows);
+  return swept < WalkCost(WorkOf(tree), {}, WalkOrder::kByTree, kSweepRows);
 }
 
 template <class Real>
 SweepCost CostOf(const SweepPlan<Real>& plan) {
-  SweepCost cost{};
+  SweepCost cost{{}, kPerLine * double(FootprintOf(plan.bins.columns).lines)};
   // Binning makes the masks and searches each column. Numbering then depends on each tree's form.
   double masks = 1.5 * double(plan.bins.mask_count()) + double(plan.bins.derived.items.size());
   for (const CutSearch& search : plan.bins.searches) {
@@ -66,6 +81,8 @@ size_t TeamSize(double cost) {
   return static_cast<size_t>(std::clamp(cost / kCyclesPerThread, 1.0, kMostThreads));
 }
 
+template Footprint FootprintOf(const std::vector<Column<float>>&);
+template Footprint FootprintOf(const std::vector<Column<double>>&);
 template SweepCost CostOf(const SweepPlan<float>&);
 template SweepCost CostOf(const SweepPlan<double>&);
 template double CostOf(const ScanPlan<float>&);

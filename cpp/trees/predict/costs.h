@@ -22,7 +22,16 @@ struct WalkWork {
 };
 
 WalkWork WorkOf(const WalkTree& tree);
-double WalkCost(const WalkWork& work, size_t columns, WalkOrder order, size_t rows);
+
+// How much of each row a kernel reads: its columns, and the cache lines that hold them.
+struct Footprint {
+  size_t columns = 0, lines = 0;
+};
+
+template <class Real>
+Footprint FootprintOf(const std::vector<Column<Real>>& columns);
+
+double WalkCost(const WalkWork& work, Footprint footprint, WalkOrder order, size_t rows);
 
 // Whether sweeping a full block through this tree would beat walking it, leaving the binning aside.
 bool SuitsSweep(const WalkTree& tree);

@@ -54,6 +54,7 @@ Schedule<Real>::Schedule(const Forest& forest, const LeafTable& leaves, Method m
     : leaves_(leaves),
       method_(method),
       walk_(forest, leaves),
+      walk_footprint_(FootprintOf(walk_.columns)),
       max_rows_(std::max(kSweepRows, walk_.tile_rows)) {
   const bool may_unfold = FitsWhenUnfolded();
   const bool may_sweep = may_unfold && (method == Method::kAutomatic || method == Method::kSweep);
@@ -117,7 +118,7 @@ void Schedule<Real>::PlanScan(const Forest& forest) {
 template <class Real>
 auto Schedule<Real>::ChooseWalk(TreeRange trees, const WalkWork& work, size_t rows) const -> Pass {
   const auto pass = [&](Method method) {
-    return Pass{method, trees, WalkCost(work, walk_.columns.size(), OrderOf(method), rows)};
+    return Pass{method, trees, WalkCost(work, walk_footprint_, OrderOf(method), rows)};
   };
   if (method_ >= Method::kWalkByRow) return pass(method_);
   // Paths go in lockstep 16 at a time, along the rows if there are enough of those.

@@ -50,6 +50,7 @@ class Schedule {
   const LeafTable& leaves_;
   Method method_;
   WalkPlan<Real> walk_;
+  Footprint walk_footprint_;
   std::vector<Stage> stages_;
   std::optional<ScanPlan<Real>> scan_;
   double scan_cost_ = 0;  // Of one row.
