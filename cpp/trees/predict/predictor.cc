@@ -69,9 +69,11 @@ void Predictor::RunInBlocks(size_t rows, size_t max_block_rows, FeaturesOf featu
   size_t block_rows = max_block_rows;
   while (block_rows > kSweepRows && rows < 8 * block_rows) block_rows /= 2;
 
-  // Threads take whole blocks if there are two to take. Otherwise they share each block's trees.
+  // Threads take whole blocks if the second is at least half full. Otherwise they share each
+  // block's trees, which gains less, because each thread prepares the rows and they add one after
+  // the other.
   const SerialExecutor serial;
-  const bool splits_rows = rows >= 2 * block_rows;
+  const bool splits_rows = 2 * rows >= 3 * block_rows;
   const Executor& for_blocks = splits_rows ? executor : serial;
   const Executor& for_trees = splits_rows ? serial : executor;
   ParallelBlocks(for_blocks, rows, block_rows, [&](size_t first, size_t end) {
