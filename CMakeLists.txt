@@ -19,6 +19,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 option(BUILD_TESTING "Build the C++ tests" ON)
 
+include(cmake/Platform.cmake)
 include(cmake/Headers.cmake)
 include(cmake/Cuda.cmake)
 # These builds only ever run here, and AVX-512 is half of the time that the kernels take to compile.
@@ -35,4 +36,5 @@ else()
   enable_testing()
 endif()
 add_subdirectory(cpp)
+include(cmake/Groups.cmake)
 include(cmake/Install.cmake)

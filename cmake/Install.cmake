@@ -3,14 +3,15 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set(library_licences onnxruntime-cpp/LICENSE libhwy/LICENSE)
+set(library_licences onnxruntime-cpp/LICENSE libhwy/LICENSE ${runtime_licences})
 set(reader_licences
     fast_float/LICENSE-MIT flatbuffers/LICENSE nlohmann_json/LICENSE.MIT rapidjson/license.txt)
 
 function(ortboost_install_licences files destination)
   foreach(file IN LISTS files)
-    cmake_path(GET file PARENT_PATH package)
-    set(licence "${headers_prefix}/licenses/${file}")
+    cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY "${headers_prefix}/licenses" OUTPUT_VARIABLE licence)
+    cmake_path(GET licence PARENT_PATH package)
+    cmake_path(GET package FILENAME package)
     if(EXISTS "${licence}")
       install(FILES "${licence}" DESTINATION "${destination}/${package}" RENAME LICENSE ${ARGN})
     else()
@@ -29,7 +30,8 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/ortboost")
 set(version_file "${PROJECT_BINARY_DIR}/ortboostConfigVersion.cmake")
 # Every release opens the models of all earlier ones.
 write_basic_package_version_file("${version_file}" COMPATIBILITY AnyNewerVersion)
-install(TARGETS ortboost EXPORT ortboost LIBRARY ${component})
+install(TARGETS ortboost EXPORT ortboost
+        LIBRARY ${component} RUNTIME ${component} ARCHIVE ${component})
 install(EXPORT ortboost FILE ortboostConfig.cmake NAMESPACE ortboost::
         DESTINATION "${package_folder}" ${component})
 install(FILES "${version_file}" DESTINATION "${package_folder}" ${component})

@@ -3,7 +3,7 @@ add_library(ortboost_kernels STATIC
   core/arguments.cc core/broadcast.cc core/dtype.cc core/packed_matrix.cc core/platform.cc
   core/symbolic_shape.cc simd/convert.cc simd/targets.cc)
 target_include_directories(ortboost_kernels PUBLIC .)
-target_link_libraries(ortboost_kernels PUBLIC ortboost_headers)
+target_link_libraries(ortboost_kernels PUBLIC ortboost_headers Threads::Threads ${CMAKE_DL_LIBS})
 # Contracting a*b+c would make the bits of a result depend on the instruction set.
 target_compile_options(ortboost_kernels PUBLIC
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -Wall -Wextra -Wshadow>)

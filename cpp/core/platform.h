@@ -2,9 +2,24 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
+// Marks a function that the operator library offers to other programs.
+#ifdef _WIN32
+#define ORTBOOST_EXPORT extern "C" __declspec(dllexport)
+#else
+#define ORTBOOST_EXPORT extern "C" [[gnu::visibility("default")]]
+#endif
+
 namespace ortboost {
+
+// Loads the shared library at a path in UTF-8, for good, and returns its function of that name, or
+// null if it has none. Throws if the library cannot be loaded.
+void* FindInLibrary(const std::string& path, const char* function);
+
+// Keeps the shared library that holds this code in memory, even after its handles are closed.
+void StayLoaded();
 
 // The size of one core's second-level cache, or 0 if the system does not tell.
 size_t SecondLevelCacheBytes();

@@ -49,23 +49,23 @@ Action LoadAction(DType type) {
   return type == DType::kBFloat16 ? Action::kLoadBFloat16 : Action::kLoad;
 }
 
-Action StoreAction(DType type) {
+Action ActionThatStores(DType type) {
   if (type == DType::kFloat16) return Action::kStoreFloat16;
   return type == DType::kBFloat16 ? Action::kStoreBFloat16 : Action::kStore;
 }
 
 // Works depth first from the outputs, so that most values are used while still in the accumulator.
 // Each step is computed once: one that is read again is saved to its own slot.
-class Compiler {
+class ProgramCompiler {
  public:
-  explicit Compiler(const Expression& expression)
+  explicit ProgramCompiler(const Expression& expression)
       : expression_(expression), values_(expression.steps.size()) {}
 
   Program Compile(size_t first, size_t last) && {
     for (size_t i = first; i < last; ++i) CountUse(expression_.outputs[i]);
     for (size_t i = first; i < last; ++i) {
       Load(expression_.outputs[i]);
-      Emit({StoreAction(expression_.output_type),
+      Emit({ActionThatStores(expression_.output_type),
             AddTensor(kFirstOutput + i, expression_.output_type)});
     }
     return std::move(program_);
@@ -168,7 +168,7 @@ class Compiler {
 }  // namespace
 
 Program Compile(const Expression& expression, size_t first, size_t last) {
-  return Compiler(expression).Compile(first, last);
+  return ProgramCompiler(expression).Compile(first, last);
 }
 
 Program OneMinusInt32Program() {

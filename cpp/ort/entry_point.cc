@@ -2,6 +2,7 @@
 #include <deque>
 #include <map>
 
+#include "core/platform.h"
 #include "cuda/runtime.h"
 #include "ort/adapter.h"
 #include "ort/operator_table.h"
@@ -110,6 +111,7 @@ bool NoteAddress(const OrtApi& api, OrtSessionOptions* options) {
 }
 
 void Register(const OrtApi& api, OrtSessionOptions* options) {
+  StayLoaded();  // ONNX Runtime keeps pointers into the library after it has closed its handle.
   simd::ActiveTarget();  // A misspelt ORTBOOST_SIMD fails here, not in the first run.
   const std::string device = ReadEntry(api, options, kDeviceEntry).value_or("cpu");
   Require(device == "cpu" || device == "cuda", kDeviceEntry, " must be 'cpu' or 'cuda', not '",
@@ -131,8 +133,7 @@ void Register(const OrtApi& api, OrtSessionOptions* options) {
 }  // namespace
 }  // namespace ortboost::ort
 
-extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
-                                                                       const OrtApiBase* base) {
+ORTBOOST_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   const OrtApi* api = base->GetApi(ortboost::ort::kApiVersion);
   if (!api) {
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "ortboost needs ONNX Runtime 1.18 or later");

@@ -10,7 +10,4 @@ void ortboost::ort::Log(const CreatedKernel& created) {
   if (current_log) current_log->push_back(created);
 }
 
-extern "C" [[gnu::visibility("default")]] void OrtboostLogKernels(
-    std::vector<ortboost::ort::CreatedKernel>* log) {
-  current_log = log;
-}
+void OrtboostLogKernels(std::vector<ortboost::ort::CreatedKernel>* log) { current_log = log; }

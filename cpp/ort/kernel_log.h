@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/operator.h"
+#include "core/platform.h"
 
 namespace ortboost::ort {
 
@@ -19,4 +20,4 @@ void Log(const CreatedKernel& created);
 }  // namespace ortboost::ort
 
 // Makes the calling thread keep this log from now on, or none if it is null.
-extern "C" void OrtboostLogKernels(std::vector<ortboost::ort::CreatedKernel>* log);
+ORTBOOST_EXPORT void OrtboostLogKernels(std::vector<ortboost::ort::CreatedKernel>* log);

@@ -1,7 +1,8 @@
 #include "ort/session.h"
 
-#include <dlfcn.h>
+#include <filesystem>
 
+#include "core/platform.h"
 #include "ort/values.h"
 
 namespace ortboost::ort {
@@ -9,9 +10,8 @@ namespace {
 
 // The library is never closed: its static objects and threads outlive any one session.
 const OrtApi& OpenRuntime(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!library) Fail("cannot load ONNX Runtime: ", dlerror());
-  const auto base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(library, "OrtGetApiBase"));
+  const auto base =
+      reinterpret_cast<decltype(&OrtGetApiBase)>(FindInLibrary(path, "OrtGetApiBase"));
   Require(base != nullptr, path, " is not ONNX Runtime");
   const OrtApi* api = base()->GetApi(kApiVersion);
   Require(api != nullptr, path, " is older than ONNX Runtime 1.18");
@@ -30,7 +30,8 @@ Owned<OrtSession> OpenModel(const OrtApi& api, const OrtEnv* environment, std::s
                             const std::vector<std::string>& operator_libraries) {
   const auto options = Create(api, api.ReleaseSessionOptions, api.CreateSessionOptions);
   for (const std::string& path : operator_libraries) {
-    Check(api, api.RegisterCustomOpsLibrary_V2(options.get(), path.c_str()));
+    const std::filesystem::path native(std::u8string(path.begin(), path.end()));
+    Check(api, api.RegisterCustomOpsLibrary_V2(options.get(), native.c_str()));
   }
   return Create(api, api.ReleaseSession, api.CreateSessionFromArray, environment, model.data(),
                 model.size(), options.get());

@@ -5,6 +5,7 @@
 #include <list>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "core/error.h"
 #include "python/buffer.h"
@@ -43,17 +44,29 @@ Cell IntegerCell(PyObject* object) {
   return {.type = CellType::kInt64, .integer = number};
 }
 
+// A name such as "numpy.float32" or "complex". Python's stable ABI spells one out anew each time,
+// which takes longer than the trees do, so the names are kept.
+const std::string& TypeName(nb::handle object) {
+  static std::unordered_map<PyObject*, std::string> names;  // The GIL guards it.
+  const nb::handle type = object.type();
+  if (const auto known = names.find(type.ptr()); known != names.end()) return known->second;
+  const std::string module = nb::str(nb::getattr(type, "__module__", nb::str("builtins"))).c_str();
+  const std::string name = nb::str(type.attr("__name__")).c_str();
+  type.inc_ref();  // No other type may get its address.
+  return names.emplace(type.ptr(), module == "builtins" ? name : module + "." + name).first->second;
+}
+
 // The scalars of NumPy, pandas and the standard library are known by their types' names, so that
 // none of those modules has to be imported.
 Cell LibraryCell(PyObject* object) {
-  const std::string_view type = Py_TYPE(object)->tp_name;
+  const std::string_view type = TypeName(object);
   if (type == "numpy.float32" || type == "numpy.float16") {
     return {.type = CellType::kFloat32, .float32 = float(PyFloat_AsDouble(object))};
   }
   if (type == "numpy.bool" || type == "numpy.bool_") {
     return {.type = CellType::kUint8, .boolean = PyObject_IsTrue(object) == 1};
   }
-  if (type == "numpy.longdouble" || type.ends_with("Decimal") || type == "Fraction") {
+  if (type == "numpy.longdouble" || type.ends_with("Decimal") || type == "fractions.Fraction") {
     return RealCell(PyFloat_AsDouble(object));
   }
   if (type.ends_with("NAType") || type.ends_with("NaTType")) return {};
@@ -62,7 +75,7 @@ Cell LibraryCell(PyObject* object) {
 }
 
 Cell CellOf(PyObject* object) {
-  if (PyFloat_CheckExact(object)) return RealCell(PyFloat_AS_DOUBLE(object));
+  if (PyFloat_CheckExact(object)) return RealCell(PyFloat_AsDouble(object));
   if (PyUnicode_Check(object)) {
     Py_ssize_t size = 0;
     const char* text = PyUnicode_AsUTF8AndSize(object, &size);
@@ -72,10 +85,10 @@ Cell CellOf(PyObject* object) {
   if (object == Py_None) return {};
   if (PyBool_Check(object)) return {.type = CellType::kUint8, .boolean = object == Py_True};
   if (PyLong_Check(object)) return IntegerCell(object);
-  if (PyFloat_Check(object)) return RealCell(PyFloat_AS_DOUBLE(object));
+  if (PyFloat_Check(object)) return RealCell(PyFloat_AsDouble(object));
   if (PyBytes_Check(object)) {
     return {.type = CellType::kTextStringView,
-            .text = {PyBytes_AS_STRING(object), size_t(PyBytes_GET_SIZE(object))}};
+            .text = {PyBytes_AsString(object), size_t(PyBytes_Size(object))}};
   }
   return LibraryCell(object);
 }
@@ -101,7 +114,7 @@ struct Objects {
 
   ColumnView Unreadable(nb::handle object) {
     const std::string& description =
-        made_texts.emplace_back(Concatenate("values of the type ", Py_TYPE(object.ptr())->tp_name));
+        made_texts.emplace_back(Concatenate("values of the type ", TypeName(object)));
     return {CellType::kUnreadable, description.c_str()};
   }
 };

@@ -33,7 +33,7 @@ std::vector<int64_t> Labels(const Model& model) {
 
 // The classes that each column of labels is chosen from: for each, its label as the predictor
 // writes it, and the value that users see.
-std::vector<nb::dict> Classes(const Model& model) {
+std::vector<nb::dict> ClassesOf(const Model& model) {
   const trees::Head& head = model.head();
   const auto value_of = [&](int64_t label) -> nb::object {
     if (head.label_type == trees::LabelType::kInteger) return nb::int_(label);
@@ -146,7 +146,7 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("category_kinds", CategoryKinds)
       .def_prop_ro("matrix_holds_codes", MatrixHoldsCodes)
       .def("categories", Categories)
-      .def_prop_ro("classes", Classes)
+      .def_prop_ro("classes", ClassesOf)
       .def_prop_ro("keeps_float64_input", &Model::KeepsFloat64Input)
       .def("sums_in_float64",
            [](const Model& model, bool input_is_float64) {

@@ -18,10 +18,10 @@ using trees::ChunkedTable;
 
 // The arrays that a call writes to and its offsets, checked against its number of rows. Each may be
 // None.
-class Call {
+class PredictCall {
  public:
-  Call(size_t rows, const trees::HeadWidths& widths, nb::handle scores, nb::handle labels,
-       bool wants_margins, nb::handle offsets)
+  PredictCall(size_t rows, const trees::HeadWidths& widths, nb::handle scores, nb::handle labels,
+              bool wants_margins, nb::handle offsets)
       : scores_(scores, kOutput), labels_(labels, kOutput), offsets_(offsets, kContiguous) {
     const auto data_of = [rows](nb::handle array, const Buffer& buffer, DType type, size_t width) {
       if (array.is_none()) return static_cast<void*>(nullptr);
@@ -64,7 +64,7 @@ class DensePredictor {
     const Buffer buffer(x, PyBUF_RECORDS_RO);
     const trees::Matrix matrix = buffer.AsMatrix();
     Require(matrix.type == DType::kFloat64 || !takes_only_float64_, "the input must be float64");
-    const Call call(matrix.rows, widths(), scores, labels, wants_margins, offsets);
+    const PredictCall call(matrix.rows, widths(), scores, labels, wants_margins, offsets);
     const nb::gil_scoped_release unlocked;
     predictor_.Run(matrix, call.outputs, pool_, call.request);
   }
@@ -72,7 +72,7 @@ class DensePredictor {
  private:
   const trees::HeadWidths& widths() const { return predictor_.widths(); }
 
-  void RunOnTable(const ChunkedTable& table, const Call& call) const {
+  void RunOnTable(const ChunkedTable& table, const PredictCall& call) const {
     const auto run_part = [&](size_t index, const Executor& executor) {
       const trees::Table part = table.Part(index);
       const auto [outputs, request] = FromRow(part.first_row, call.outputs, call.request, widths());
@@ -122,7 +122,8 @@ class SparsePredictor {
 
   void Run(const SparseMatrix& x, nb::handle scores, nb::handle labels, bool wants_margins,
            nb::handle offsets) const {
-    const Call call(x.rows().rows, predictor_.widths(), scores, labels, wants_margins, offsets);
+    const PredictCall call(x.rows().rows, predictor_.widths(), scores, labels, wants_margins,
+                           offsets);
     const nb::gil_scoped_release unlocked;
     predictor_.Run(x.rows(), call.outputs, pool_, call.request);
   }

@@ -5,7 +5,6 @@
 // NumPy's C API reads and makes an array several times as fast as the buffer protocol does.
 #include "python/shortcut.h"
 
-#include <dlfcn.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -18,6 +17,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/platform.h"
 #include "ort/kernel_log.h"
 #include "python/thread_pool.h"
 
@@ -62,9 +62,10 @@ void AppendText(std::span<const Py_UCS4> padded, std::string& characters) {
     for (const Py_UCS4 letter : text) characters.push_back(char(letter));
     return;
   }
-  const auto size = Py_ssize_t(text.size());
-  AppendText(Checked(PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, text.data(), size)).ptr(),
-             characters);
+  const auto* bytes = reinterpret_cast<const char*>(text.data());
+  int byte_order = -1;  // Little-endian. With no order given, a leading U+FEFF would be dropped.
+  const auto size = Py_ssize_t(text.size_bytes());
+  AppendText(Checked(PyUnicode_DecodeUTF32(bytes, size, "strict", &byte_order)).ptr(), characters);
 }
 
 StringTensor StringsOf(PyArrayObject* array) {
@@ -140,9 +141,10 @@ class ArrayContext final : public RunContext {
 
   void* AllocateOutput(size_t index, const Shape& shape) const override {
     Require(!unlocked_, "an output is allocated twice");
-    static_assert(std::is_same_v<npy_intp, Shape::value_type>);
+    static_assert(sizeof(npy_intp) == sizeof(Shape::value_type));
+    const auto* sizes = reinterpret_cast<const npy_intp*>(shape.data());
     const int type = NumpyTypeOf(declared_[index].type);
-    outputs_[index] = Checked(PyArray_SimpleNew(int(shape.size()), shape.data(), type));
+    outputs_[index] = Checked(PyArray_SimpleNew(int(shape.size()), sizes, type));
     void* data = PyArray_DATA(AsArray(outputs_[index]));
     if (++allocated_ == declared_.size()) unlocked_.emplace();
     return data;
@@ -184,14 +186,15 @@ class Shortcut {
     try {
       std::array<nb::object, kMostNodeOutputs> results;
       if (RunNode(feeds, results)) return Finish(output_names, results);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): ONNX Runtime will raise it.
+    } catch (...) {  // NOLINT(bugprone-empty-catch): ONNX Runtime will raise it.
     }
     return nb::none();
   }
 
  private:
   bool RunNode(nb::handle feeds, std::span<nb::object> results) const {
-    if (!PyDict_CheckExact(feeds.ptr()) || size_t(PyDict_GET_SIZE(feeds.ptr())) != inputs_.size()) {
+    if (!PyDict_CheckExact(feeds.ptr()) ||
+        size_t(NB_DICT_GET_SIZE(feeds.ptr())) != inputs_.size()) {
       return false;
     }
     // The node's inputs, and after those the graph's.
@@ -220,7 +223,7 @@ class Shortcut {
           outputs_[named ? nb::cast<size_t>(output_positions_[nb::object(names[i])]) : i];
       nb::object value = results[output.node_output];
       for (const nb::object& step : output.steps) value = step(value);
-      PyList_SET_ITEM(list.ptr(), i, value.release().ptr());
+      NB_LIST_SET_ITEM(list.ptr(), i, value.release().ptr());
     }
     return list;
   }
@@ -254,7 +257,7 @@ struct ZipMap {
         const nb::object score = Checked(PyFloat_FromDouble(numbers[column]));
         if (PyDict_SetItem(dictionary.ptr(), key.ptr(), score.ptr()) != 0) throw nb::python_error();
       }
-      PyList_SET_ITEM(list.ptr(), row, dictionary.release().ptr());
+      NB_LIST_SET_ITEM(list.ptr(), row, dictionary.release().ptr());
     }
     return list;
   }
@@ -262,10 +265,8 @@ struct ZipMap {
 
 // The kernels that the operator library creates on this thread while `action` runs.
 std::vector<CreatedKernel> KernelsCreatedBy(const nb::callable& action, const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);  // It can never be unloaded.
-  if (!library) Fail("cannot load the operator library: ", dlerror());
   const auto keep_log =
-      reinterpret_cast<decltype(&OrtboostLogKernels)>(dlsym(library, "OrtboostLogKernels"));
+      reinterpret_cast<decltype(&OrtboostLogKernels)>(FindInLibrary(path, "OrtboostLogKernels"));
   Require(keep_log != nullptr, path, " is from another release of ortboost");
 
   std::vector<CreatedKernel> log;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <new>
 
@@ -16,8 +15,7 @@ class Scratch {
     const size_t bytes = (count * sizeof(T) + kLine) / kLine * kLine;
     if (bytes > capacity_) {
       capacity_ = 0;
-      memory_.reset(std::aligned_alloc(kLine, bytes));
-      if (!memory_) throw std::bad_alloc();
+      memory_.reset(::operator new(bytes, std::align_val_t{kLine}));
       capacity_ = bytes;
     }
     return static_cast<T*>(memory_.get());
@@ -25,7 +23,10 @@ class Scratch {
 
  private:
   static constexpr size_t kLine = 64;
-  std::unique_ptr<void, decltype(&std::free)> memory_{nullptr, &std::free};
+  struct Release {
+    void operator()(void* memory) const { ::operator delete(memory, std::align_val_t{kLine}); }
+  };
+  std::unique_ptr<void, Release> memory_;
   size_t capacity_ = 0;
 };
 

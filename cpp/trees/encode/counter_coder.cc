@@ -14,7 +14,7 @@ namespace ortboost::trees {
 namespace {
 
 // Rows that are worked on at once. Each needs a temporary number on the stack.
-constexpr size_t kChunkRows = 512;
+constexpr size_t kCountedRows = 512;
 // The floats in the table of one counter, and in those of all.
 constexpr size_t kMostValuesInTable = size_t{1} << 17;
 constexpr size_t kMostValuesInTables = size_t{1} << 21;
@@ -85,7 +85,7 @@ void ForEachTest(const Counter& counter, const EncodedBlock<Real>& block, Take t
 template <class Real>
 void CodeByKeys(const Counter& counter, const HashIndex& index, const EncodedBlock<Real>& block,
                 Real* out) {
-  std::array<uint64_t, kChunkRows> keys;
+  std::array<uint64_t, kCountedRows> keys;
   std::fill_n(keys.begin(), block.rows, 0);
   const auto mix = [&](auto element_of) {
     for (size_t row = 0; row < block.rows; ++row)
@@ -174,15 +174,15 @@ template <class Real>
 void CounterCoder::Code(const EncodedBlock<Real>& block) const {
   if (plans_.empty()) return;
   thread_local simd::Scratch scratch;
-  int32_t* numbers = scratch.Reserve<int32_t>(known_.size() * kChunkRows);
-  for (size_t first = 0; first < block.rows; first += kChunkRows) {
+  int32_t* numbers = scratch.Reserve<int32_t>(known_.size() * kCountedRows);
+  for (size_t first = 0; first < block.rows; first += kCountedRows) {
     const EncodedBlock<Real> chunk{block.features + first,
                                    block.hashes ? block.hashes + first : nullptr,
-                                   std::min(kChunkRows, block.rows - first), block.stride};
+                                   std::min(kCountedRows, block.rows - first), block.stride};
     for (size_t i = 0; i < known_.size(); ++i) {
       const int32_t* hashes = chunk.hashes + known_[i].column * chunk.stride;
       for (size_t row = 0; row < chunk.rows; ++row) {
-        numbers[i * kChunkRows + row] = int32_t(known_[i].index.Find(uint32_t(hashes[row])));
+        numbers[i * kCountedRows + row] = int32_t(known_[i].index.Find(uint32_t(hashes[row])));
       }
     }
     Real* out = chunk.features + column_count_ * chunk.stride;
@@ -201,11 +201,11 @@ template <class Real>
 void CounterCoder::CodeByTable(const Plan& plan, const EncodedBlock<Real>& block,
                                const int32_t* numbers, Real* out) const {
   const size_t rows = block.rows;
-  std::array<int32_t, kChunkRows> cells;
+  std::array<int32_t, kCountedRows> cells;
   int32_t cell_count = 1;
   if (plan.categories.empty()) std::fill_n(cells.begin(), rows, 0);
   for (bool is_first = true; const size_t known : plan.categories) {
-    const int32_t* of_column = numbers + known * kChunkRows;
+    const int32_t* of_column = numbers + known * kCountedRows;
     if (std::exchange(is_first, false)) {
       std::copy_n(of_column, rows, cells.begin());
     } else {

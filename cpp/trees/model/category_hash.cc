@@ -16,7 +16,7 @@ constexpr uint64_t k0 = 0xc3a5c85c97cb3127, k1 = 0xb492b66fbe98f273, k2 = 0x9ae1
 
 uint64_t Scramble(uint64_t v) { return v ^ (v >> 47); }
 
-uint64_t Join(uint64_t u, uint64_t v) {
+uint64_t Mix(uint64_t u, uint64_t v) {
   constexpr uint64_t kMultiplier = 0x9ddfea08eb382d69;
   return Scramble((v ^ Scramble((u ^ v) * kMultiplier)) * kMultiplier) * kMultiplier;
 }
@@ -29,8 +29,8 @@ class Hasher {
   uint64_t Hash() const {
     if (n_ == 0) return k2;
     if (n_ < 4) return UpTo3();
-    if (n_ <= 8) return Join(n_ + 8 * Load<uint32_t>(0), Load<uint32_t>(n_ - 4));
-    if (n_ <= 16) return Join(Word(0), rotr(Word(n_ - 8) + n_, int(n_))) ^ Word(n_ - 8);
+    if (n_ <= 8) return Mix(n_ + 8 * Load<uint32_t>(0), Load<uint32_t>(n_ - 4));
+    if (n_ <= 16) return Mix(Word(0), rotr(Word(n_ - 8) + n_, int(n_))) ^ Word(n_ - 8);
     if (n_ <= 32) return UpTo32();
     return n_ <= 64 ? UpTo64() : Longer();
   }
@@ -51,7 +51,7 @@ class Hasher {
 
   uint64_t UpTo32() const {
     const uint64_t a = Word(0) * k1, b = Word(8), c = Word(n_ - 8) * k2;
-    return Join(rotr(a - b, 43) + rotr(c, 30) + Word(n_ - 16) * k0, a + rotr(b ^ k3, 20) - c + n_);
+    return Mix(rotr(a - b, 43) + rotr(c, 30) + Word(n_ - 16) * k0, a + rotr(b ^ k3, 20) - c + n_);
   }
 
   uint64_t UpTo64() const {
@@ -84,7 +84,7 @@ class Hasher {
       w = Absorb(at + 32, z + w.second, y);
       std::swap(x, z);
     }
-    return Join(Join(v.first, w.first) + Scramble(y) * k1 + z, Join(v.second, w.second) + x);
+    return Mix(Mix(v.first, w.first) + Scramble(y) * k1 + z, Mix(v.second, w.second) + x);
   }
 
   const char* bytes_;

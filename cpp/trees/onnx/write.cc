@@ -11,7 +11,7 @@ namespace ortboost::trees {
 namespace {
 
 using Ints = std::vector<int64_t>;
-using Reals = std::vector<double>;
+using RealList = std::vector<double>;
 
 // A set as a chain of equality tests, the only form that the older operators have. An empty set
 // becomes a test against NaN.
@@ -161,7 +161,7 @@ class ListWriter {
   int64_t next_id_ = 0;
   std::vector<std::string_view> modes_;
   Ints trees_, ids_, features_, if_true_, if_false_, missing_, vote_trees_, vote_ids_, targets_;
-  Reals values_, weights_;
+  RealList values_, weights_;
 };
 
 }  // namespace
@@ -185,7 +185,7 @@ AttributeMap WriteEnsemble(const Forest& source, const OnnxHead& head) {
   Require(head.form == ScoreForm::kRegression && head.base_values.empty(),
           "ai.onnx.ml 5 has no tree operator with labels or base values");
   Ints features, modes, missing, roots, targets;
-  Reals thresholds, members, weights;
+  RealList thresholds, members, weights;
   struct Children {
     Ints ids, is_leaf;
   } if_true, if_false;

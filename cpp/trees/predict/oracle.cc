@@ -79,7 +79,7 @@ double Interpolate(std::span<const double> numbers, double x) {
 }
 
 // ONNX Runtime's approximation of the inverse error function, in float32 as it is there.
-float Probit(float probability) {
+float PlainProbit(float probability) {
   const float x = probability * 2 - 1;
   const auto log = static_cast<float>(std::log(double{(1 - x) * (1 + x)}));
   const float v = 2 / (std::numbers::pi_v<float> * 0.147F) + 0.5F * log;
@@ -102,7 +102,7 @@ double MapValue(const Step& step, size_t i, Real v) {
     case Operation::kSoftplus: return v > 40 ? v : std::log1p(std::exp(double{v}));
     case Operation::kSignedSquare: return std::copysign(v * v, v);
     case Operation::kIsPositive: return v > 0;
-    case Operation::kProbit: return Probit(static_cast<float>(v));
+    case Operation::kProbit: return PlainProbit(static_cast<float>(v));
     default: return Interpolate(step.numbers, v);
       // clang-format on
   }

@@ -66,8 +66,8 @@ def explain(
     """Rank a model's features by their mean absolute SHAP value on your data."""
     from rich.progress import Progress
 
-    from ortboost._jobs.predicting import available_cores
     from ortboost._jobs.ranking import rank_features
+    from ortboost._platform import available_cores
 
     table = table_options(keep, columns, na_values, header, decimal_comma)
     if not is_table(data) and table != TableOptions():

@@ -1,7 +1,6 @@
 """`ortboost predict` from start to end: check the files, plan the job and run it on an engine."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from ortboost._inputs.table_options import TableOptions
 from ortboost._jobs import local_engine, ray_engine
 from ortboost._jobs.job import Advance, Job
 from ortboost._onnx.model_files import external_files, load_model
+from ortboost._platform import available_cores
 from ortboost._tables.dataset import Dataset, open_dataset
 
 
@@ -95,12 +95,6 @@ def _require_apart(output: Path, inputs: Sequence[Path]) -> None:
     for path in inputs:
         if path.is_dir() and any(is_same_file(path, above) for above in output.resolve().parents):
             raise OrtboostError(f"the output {output} is inside the input {path}")
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # Windows and macOS have none.
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _recipe(request: Request, model_files: Sequence[Path], dataset: Dataset, job: Job) -> str:

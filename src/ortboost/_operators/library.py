@@ -1,8 +1,10 @@
-"""Finding and registering libortboost.so, without loading it."""
+"""Finding and registering the operator library, without loading it."""
 
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from ortboost._platform import library_name
 
 if TYPE_CHECKING:
     from onnxruntime import SessionOptions
@@ -13,11 +15,11 @@ _COPIES_LOSE_DOMAINS = "ortboost.copies_lose_domains"
 
 
 def library_path() -> Path:
-    """Return the absolute path of `libortboost.so`, which any ONNX Runtime from 1.18 can load."""
+    """Return the absolute path of the operator library, for any ONNX Runtime from 1.18."""
     # The library is installed beside the native module, also in an editable install.
     native = find_spec("ortboost._native")
     assert native is not None and native.origin, "ortboost's compiled parts are not built"  # noqa: PT018
-    return Path(native.origin).with_name("libortboost.so").absolute()
+    return Path(native.origin).with_name(library_name("ortboost")).absolute()
 
 
 def get_ort_ext_libs() -> list[str]:

@@ -5,7 +5,6 @@ which exporters present a result: label tables, casts and a ZipMap. cpp/python/s
 """
 
 import mmap
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ import onnxruntime
 
 from ortboost._onnx.outline import DTYPES, Node, Outline
 from ortboost._operators.library import DOMAIN, config_entry, library_path
+from ortboost._platform import available_cores
 
 Shortcut = Callable[[Any, Any], list[Any] | None]
 """Takes the names of the outputs and the feeds. None leaves the call to ONNX Runtime."""
@@ -64,7 +64,7 @@ def open_with_shortcut(
         inputs, arguments, outputs = _connect(session, outline, nodes)
     except _UNREADABLE:
         return no_shortcut
-    threads = options.intra_op_num_threads or len(os.sched_getaffinity(0))
+    threads = options.intra_op_num_threads or available_cores()
     return _native.Shortcut(kernels[0], inputs, arguments, outputs, max(threads, 1)).run
 
 

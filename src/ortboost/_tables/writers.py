@@ -60,7 +60,8 @@ def csv_writer(path: Path, schema: pa.Schema) -> Iterator[Write]:
         return pa.record_batch(columns, names)
 
     empty = for_spreadsheets(pa.RecordBatch.from_pylist([], schema))
-    with pyarrow.csv.CSVWriter(str(path), empty.schema) as writer:
+    # The writer does not close a file that it opened, and Windows renames no open file.
+    with pa.OSFile(str(path), "wb") as file, pyarrow.csv.CSVWriter(file, empty.schema) as writer:
         yield lambda batch: writer.write_batch(for_spreadsheets(batch))
 
 
