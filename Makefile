@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+SUDO ?= $(shell [ $$(id -u) = 0 ] || echo sudo)
 OLDEST_ORT := 1.18.1
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
@@ -56,29 +57,41 @@ test-oldest-ort: install
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 .PHONY: test-arm
 test-arm: .venv/group-build
-	.venv/bin/cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake \
+	.venv/bin/cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/toolchains/debian-aarch64.cmake \
 		-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 	.venv/bin/cmake --build build/aarch64 --parallel $(JOBS)
 	.venv/bin/ctest --test-dir build/aarch64 --output-on-failure --parallel $(JOBS)
 
-# The wheel is built from the sdist. auditwheel tags it with the oldest Linux that it runs on.
-.PHONY: packages test-packages
+# PLATFORMS="win-64 linux-64" builds only those.
+.PHONY: packages test-platforms test-packages test-windows-build
 packages: .venv/group-package
 	rm -rf dist
-	.venv/bin/python -m build
-	.venv/bin/auditwheel repair --wheel-dir dist dist/*-linux_*.whl
-	rm dist/*-linux_*.whl
-	for part in fast_float flatbuffers libhwy nanobind nlohmann_json onnxruntime-cpp rapidjson \
-			robin-map; do \
-		.venv/bin/python -m zipfile --list dist/*.whl | grep licenses/$$part/LICENSE || exit 1; \
-	done
+	.venv/bin/python -m build --sdist
+	.venv/bin/python cmake/build_packages.py $(PLATFORMS)
+
+test-platforms: packages .venv/group-test /usr/bin/wine /usr/bin/qemu-aarch64
+	.venv/bin/python -m pytest --noconftest -o pythonpath=cmake tests/platforms/proofs.py
+
+/usr/bin/wine /usr/bin/qemu-aarch64 &:
+	$(SUDO) apt-get update
+	$(SUDO) apt-get install --yes --no-install-recommends wine wine64 qemu-user
 
 CHECK_INSTALL := tests/check_install.sh $(CURDIR)/.venv/bin/python $(CURDIR)/build/demo/model.onnx
-test-packages: packages .venv/group-demo
+test-packages: .venv/group-package .venv/group-demo
+	.venv/bin/python -m build --sdist --outdir build/sdist
 	.venv/bin/python examples/train_example_model.py build/demo
-	$(CHECK_INSTALL) --only-binary :all: $(CURDIR)/dist/*.whl
-	$(CHECK_INSTALL) --no-cache-dir $(CURDIR)/dist/*.tar.gz
+	$(CHECK_INSTALL) --no-cache-dir $(CURDIR)/build/sdist/*.tar.gz
 	$(CHECK_INSTALL) --no-cache-dir git+file://$(CURDIR)
+
+# This only keeps the library portable, and nothing runs it. So it uses MinGW's GCC: Zig would first
+# spend minutes compiling its own runtime.
+test-windows-build: .venv/group-build
+	.venv/bin/python cmake/fetch_packages.py build/mingw gxx_impl_win-64=15
+	.venv/bin/cmake -S . -B build/windows -G Ninja -DCMAKE_SYSTEM_NAME=Windows \
+		-DCMAKE_CXX_COMPILER=$(CURDIR)/build/mingw/bin/x86_64-w64-mingw32-g++ \
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-Wa,-mbig-obj -DHWY_COMPILE_ONLY_STATIC" \
+		-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+	.venv/bin/cmake --build build/windows --parallel $(JOBS) --target ortboost
 
 # Not part of CI. It needs clang 16 or later with libFuzzer: in Debian, clang-19 and
 # libclang-rt-19-dev. An input that fails is saved beside the seeds, where test-cpp replays it.

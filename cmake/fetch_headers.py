@@ -8,6 +8,7 @@ are kept, and those are the same on every platform.
 
 import asyncio
 import hashlib
+import os
 import shutil
 import sys
 import tempfile
@@ -59,3 +60,4 @@ async def main(prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(Path(sys.argv[1])))
+    os._exit(0)  # rattler's threads can crash a Python that is shutting down.

@@ -6,9 +6,12 @@ Pythons of other platforms. It needs no conda.
 
 import argparse
 import asyncio
+import os
+import tempfile
 from pathlib import Path
 
 import rattler
+from rattler.package_streaming import download_to_path, extract
 
 # What the packages may assume of another platform's system. Ours is detected.
 SYSTEMS = {
@@ -16,6 +19,14 @@ SYSTEMS = {
     "osx-arm64": {"__unix": "0", "__osx": "14"},
     "win-64": {"__win": "10"},
 }
+
+
+async def unpack(records: list[rattler.RepoDataRecord], prefix: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for record in records:
+            archive = Path(scratch, record.file_name)
+            await download_to_path(rattler.Client(), record.url, archive)
+            extract(archive, prefix)
 
 
 async def fetch(prefix: Path, specs: list[str], platform: str | None, cache: Path) -> None:
@@ -35,6 +46,9 @@ async def fetch(prefix: Path, specs: list[str], platform: str | None, cache: Pat
         platforms=[platform, "noarch"] if platform else None,
         virtual_packages=system,
     )
+    if platform == "osx-arm64":  # Installing would need Apple's codesign.
+        await unpack(records, prefix)
+        return
     await rattler.install(
         records,
         prefix,
@@ -53,3 +67,4 @@ if __name__ == "__main__":
     parser.add_argument("--cache", type=Path, default=Path("build/downloads/conda"))
     given = parser.parse_args()
     asyncio.run(fetch(given.prefix.absolute(), given.specs, given.platform, given.cache.absolute()))
+    os._exit(0)  # rattler's threads can crash a Python that is shutting down.

@@ -8,14 +8,9 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 "$python" -m venv environment
-# A wheel must install and run with no compiler in reach.
-if [[ $* == *.whl ]]; then
-  path=$scratch/environment/bin
-else
-  path=$scratch/environment/bin:$PATH
-fi
-PATH=$path pip --quiet --disable-pip-version-check install "$@"
-PATH=$path ortboost optimize "$model" -o fast.onnx
-PATH=$path python -c '
+PATH=$scratch/environment/bin:$PATH
+pip --quiet --disable-pip-version-check install "$@"
+ortboost optimize "$model" -o fast.onnx
+python -c '
 import onnx
 assert any(node.domain == "ai.ortboost" for node in onnx.load("fast.onnx").graph.node)'
