@@ -75,7 +75,7 @@ ARM = Platform(
 )
 WINDOWS = Platform("win-64", "win_amd64", "x86_64-pc-windows-msvc", ".cp311-win_amd64.pyd")
 MACOS = Platform("osx-arm64", "macosx_14_0_arm64", "aarch64-apple-darwin", ".cpython-311-darwin.so")
-PLATFORMS = {platform.name: platform for platform in (HOST, ARM, WINDOWS, MACOS)}
+PLATFORMS = {platform.name: platform for platform in (HOST, WINDOWS, ARM, MACOS)}
 
 
 def run(*command: str | Path, **environment: str) -> None:

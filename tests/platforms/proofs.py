@@ -115,8 +115,8 @@ def test_a_wheel_has_its_licences(name, version):
     ("platform", "library"),
     [
         (HOST, "libortboost.so"),
-        (ARM, "libortboost.so"),
         (WINDOWS, "ortboost.dll"),
+        (ARM, "libortboost.so"),
         (MACOS, "libortboost.dylib"),
     ],
     ids=list(PLATFORMS),
