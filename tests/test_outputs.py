@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import stat
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +26,7 @@ from ortboost._verify import measure
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="these are POSIX's links and modes")
 
-# Each command line, which ends with its output, and the files that it reads besides the model's.
+# Each command line, which ends with its output, and the files that it reads besides m.onnx's.
 COMMANDS = {
     "optimize m.onnx --no-fuse --data x.csv --output out.onnx": ["x.csv"],
     "restore m.onnx --output out.onnx": [],
@@ -34,6 +35,8 @@ COMMANDS = {
     "bench m.onnx --data rows -b 1 --plot out.svg": ["rows/1.parquet"],
     "profile m.onnx --compare trace.json --save-trace out.json": ["trace.json"],
     "profile m.onnx --data x.npy --plot out.svg": ["x.npy"],
+    "explain m.txt five.parquet --plot out.svg": ["m.txt", "five.parquet"],
+    "restore m.txt --output out.onnx": ["m.txt"],
     "draw m.onnx --profile trace.json --output out.dot": ["trace.json"],
 }
 every_command = pytest.mark.parametrize("line", COMMANDS)
@@ -49,6 +52,9 @@ def inputs(tmp_path, monkeypatch):
     onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
     Path("x.csv").write_text("a,b\n0,2\n3,4\n")
     np.save("x.npy", np.eye(2))
+    trained = Path(__file__).parent / "trainers/corpus/lightgbm_sqrt"
+    shutil.copy(trained / "model.txt", "m.txt")
+    shutil.copy(trained / "rows.parquet", "five.parquet")
     Path("rows").mkdir()
     pq.write_table(pa.table({"a": [0, 3], "b": [2, 4]}), "rows/1.parquet")
     # Neither the times nor the pictures matter here.
@@ -86,7 +92,8 @@ def test_every_option_that_names_an_output_is_listed():
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 def test_an_input_is_never_replaced_under_any_name(line, link):
     may_replace_the_model = output_of(line).suffix == ".onnx"
-    for name in ["w.bin", *COMMANDS[line], *([] if may_replace_the_model else ["m.onnx"])]:
+    of_model = ["w.bin"] if may_replace_the_model else ["w.bin", "m.onnx"]
+    for name in COMMANDS[line] + (of_model if "m.onnx" in line else []):
         link(name, output_of(line))
         before = contents()
         with pytest.raises(

@@ -454,7 +454,7 @@ def test_the_guides_example_runs(tmp_path, monkeypatch):
     prepare = make_column_transformer((StandardScaler(), ["age", "income"]), (one_hot(), ["city"]))
     pipeline = fitted(make_pipeline(prepare, XGBClassifier(n_estimators=2, n_jobs=1)), "binary")
     page = Path(__file__).parents[2] / "docs/guide/pipelines.md"
-    [code] = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    exec(code, {"pipeline": pipeline, "table": table()})
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    exec("".join(blocks), {"pipeline": pipeline, "table": table()})
     rows = table()
     assert_close(ortboost.Forest("pipeline.onnx").predict_proba(rows), pipeline.predict_proba(rows))
