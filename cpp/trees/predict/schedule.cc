@@ -164,7 +164,9 @@ template <class Real>
 void Schedule<Real>::Run(const Matrix& block, const Totals& totals,
                          const Executor& executor) const {
   ForEachPass(block.rows, [&](const Pass& pass) {
-    const Team team{executor, TeamSize(pass.cost)};
+    // Two threads that share so many rows of a walk were measured to be no faster than one.
+    const bool walks_alone = pass.method == Method::kWalkByTree && block.rows > 256;
+    const Team team{executor, walks_alone ? 1 : TeamSize(pass.cost)};
     if (pass.sweep) return Sweep(*pass.sweep, block, totals, team);
     if (scan_ && pass.method == Method::kScan) return Scan(*scan_, block, totals, team);
     Walk(walk_, leaves_, pass.trees, OrderOf(pass.method), block, totals, team);
