@@ -1,6 +1,7 @@
 """Which columns feed a model, and what a model knows about them."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -141,6 +142,12 @@ def test_a_null_text_is_fed_as_the_model_spells_it(steps, missing):
     )
     columns["city"][-1] = None
     assert Scorer(model)(columns)["variable"].to_pylist() == answers
+    forest = ortboost.Forest(model)
+    matrix = np.array(list(columns.values()), object).T
+    for each in (forest, pickle.loads(pickle.dumps(forest))):
+        for rows in (columns, pd.DataFrame(columns), pa.table(columns), matrix):
+            assert each.predict(rows).ravel().tolist() == answers
+        assert each.predict({"kind": "k", "city": None}).item() == 1
 
 
 def with_a_label_as_ml_net_has_it():

@@ -9,6 +9,7 @@ from onnx import ValueInfoProto, helper
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost._forest.native_model import Array
+from ortboost._inputs.encoded_columns import EncodedColumns
 
 
 class ColumnInputs:
@@ -22,6 +23,14 @@ class ColumnInputs:
         self.width = sum(widths)
         self.names = list(self._inputs) if self.width == len(inputs) else []
         """Those of the columns, if each input is one."""
+
+    def missing_texts(self, encoded: EncodedColumns) -> dict[int, str]:
+        """Return the model's words for a missing text, by the places of their columns."""
+        return {
+            self._firsts[name] + column: word
+            for (name, column), word in encoded.items()
+            if word and 0 <= column < self._widths.get(name, 0)
+        }
 
     def feed(self, name: str, table: _native.Table) -> Array:
         """Copy one input's columns out of a table, for a node that runs on ONNX Runtime."""

@@ -19,6 +19,7 @@ from ortboost._forest.native_model import Array, Rows, as_rows
 from ortboost._forest.tables import CALLER_OF_FOREST, TableReader, as_csr
 from ortboost._forest.trained import TrainedModel
 from ortboost._inputs.boundaries import find_encoders
+from ortboost._inputs.encoded_columns import encoded_columns, keep_encoded_columns
 from ortboost._onnx.column_names import stored_columns
 from ortboost._onnx.converted import converted_model
 from ortboost._onnx.model_files import load_model
@@ -50,7 +51,9 @@ class ExportedModel:
 
     def __init__(self, model: ModelProto, threads: int) -> None:
         keys = next(iter(zipmap_keys(model).values()), None)
+        encoded = encoded_columns(model)
         _passes.apply(model, _passes.Options(drop_zipmap=True))
+        keep_encoded_columns(encoded, model)  # A pickle holds the rewritten model.
         # Protobuf frees the replaced nodes only with their model, so a copy is kept.
         self._model = load_model(model)
         plan = GraphPlan(self._model, threads)
@@ -74,7 +77,10 @@ class ExportedModel:
         self.classes = plan.classes_of(names[0])
         if self.classes is None and keys:
             self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
-        self._tables = TableReader(self.names, self.width, spaces_as_underscores=False)
+        words = plan.columns and plan.columns.missing_texts(encoded)
+        self._tables = TableReader(
+            self.names, self.width, spaces_as_underscores=False, missing_texts=words
+        )
 
     def state(self) -> dict[str, Any]:
         return {"onnx": self._model.SerializeToString()}
@@ -131,7 +137,7 @@ class ExportedModel:
         if as_csr(x) is not None or as_gpu_array(x) is not None:
             raise OrtboostError("a model with an input for each column takes a table or a matrix")
         matrix = x if isinstance(x, np.ndarray) else np.array(x, object)
-        return _native.Table(list(as_rows(matrix, self.width).T))
+        return self._tables.of_columns(list(as_rows(matrix, self.width).T))
 
     def _table(self, table: _native.Table, names: Sequence[str]) -> Rows:
         if columns := [i for i in table.category_columns() if i not in self._encoded]:

@@ -28,9 +28,17 @@ class TableReader:
         names: The model's. Without them, columns go by position.
         width: The number of columns that the model takes, or 0 if it does not say.
         spaces_as_underscores: Whether the trainer stored the name "a b" as "a_b".
+        missing_texts: By a column's place, the text that its missing cells are fed as.
     """
 
-    def __init__(self, names: Sequence[str], width: int, spaces_as_underscores: bool) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        width: int,
+        spaces_as_underscores: bool,
+        missing_texts: Mapping[int, str] | None = None,
+    ) -> None:
+        self._missing_texts = missing_texts or {}
         self._match = lru_cache(maxsize=8)(partial(_match, names, width, spaces_as_underscores))
         self._values_by_name = itemgetter(*names) if len(names) > 1 else None
         self._names, self._pandas = names, PandasColumns()
@@ -46,7 +54,7 @@ class TableReader:
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(x, pandas.DataFrame):
             positions, fed = self._find(x.columns.tolist())
-            return _native.Table(self._pandas.of_frame(x, positions)), fed
+            return self.of_columns(self._pandas.of_frame(x, positions)), fed
         if pandas and isinstance(x, pandas.Series):
             names, values = x.index.tolist(), list(x.to_numpy())
         elif isinstance(x, Mapping):
@@ -56,11 +64,18 @@ class TableReader:
         elif _is_arrow(x) and (table := _native.read_arrow(x))[0]:
             names, columns = table
             positions, fed = self._find(names)
-            return _native.Table([columns[position] for position in positions]), fed
+            return self.of_columns([columns[position] for position in positions]), fed
         else:
             return None
         positions, fed = self._find(names)
         return self._of_values(tuple([values[position] for position in positions])), fed
+
+    def of_columns(self, columns: list[Any]) -> _native.Table:
+        """Join columns that are in the model's order."""
+        for place, word in self._missing_texts.items():
+            cells = _native.Table([columns[place]]).cells(0)
+            columns[place] = [word if cell is None else cell for cell in cells]
+        return _native.Table(columns)
 
     def _find(self, names: Sequence[Hashable]) -> tuple[Sequence[int], Sequence[str]]:
         positions, fed, warning = self._match(tuple(names))
@@ -72,8 +87,8 @@ class TableReader:
         """The values are those of one request, or else each is a column."""
         row = _native.Table.of_row(values)
         if row is not None:
-            return row
-        return _native.Table([self._column(column, place) for place, column in enumerate(values)])
+            return self.of_columns([[value] for value in values]) if self._missing_texts else row
+        return self.of_columns([self._column(column, place) for place, column in enumerate(values)])
 
     def _column(self, column: Any, place: int) -> Any:
         if isinstance(column, list | tuple):
