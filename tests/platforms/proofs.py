@@ -99,6 +99,8 @@ def test_the_users_jobs_give_the_bits_of_linux_with_the_oldest_python(
 ):
     answers = system.answers(tmp_path)
     assert answers.keys() == linux_answers.keys()
+    if system.platform == ARM:
+        del answers["instruction sets"]
     assert [n for n in answers if answers[n].tobytes() != linux_answers[n].tobytes()] == []
 
 

@@ -19,6 +19,7 @@ import tree_corpus
 from trainers.answers import as_codes, assert_same_margins
 
 import ortboost
+from ortboost import _native
 from ortboost._cli import app
 
 FOLDER = Path("mödels 模型")
@@ -95,5 +96,6 @@ def errors():
 if __name__ == "__main__":
     sys.stdout.reconfigure(errors="backslashreplace")  # As the command does.
     answers = dict([*main_job(), *exports(), *trainers_files()])
+    answers["instruction sets"] = np.array(_native.available_targets())
     errors()
     np.savez("answers.npz", **{n: a for n, a in answers.items() if np.asarray(a).dtype != object})
