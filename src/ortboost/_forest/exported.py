@@ -77,7 +77,7 @@ class ExportedModel:
         self.classes = plan.classes_of(names[0])
         if self.classes is None and keys:
             self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
-        words = plan.columns and plan.columns.missing_texts(encoded)
+        words = plan.columns.missing_texts(encoded) if plan.columns else {}
         self._tables = TableReader(
             self.names, self.width, spaces_as_underscores=False, missing_texts=words
         )
