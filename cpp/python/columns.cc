@@ -71,7 +71,7 @@ Cell LibraryCell(PyObject* object) {
   }
   if (type.ends_with("NAType") || type.ends_with("NaTType")) return {};
   if (PyIndex_Check(object) && !PySequence_Check(object)) return IntegerCell(object);
-  return {.type = CellType::kUnreadable};
+  return {.type = CellType::kUnreadable, .integer = 0};
 }
 
 Cell CellOf(PyObject* object) {
@@ -105,12 +105,12 @@ Number NumberOf(const Cell& cell) {
 // What a column that is made of Python objects points to.
 struct Objects {
   nb::tuple objects;  // Unlike a list, no other thread can change it while the trees run.
-  std::vector<Cell> cells;
-  std::vector<std::string_view> texts;
-  std::list<std::string> made_texts;
-  std::vector<int64_t> integers;
-  std::vector<double> reals;
-  std::vector<uint8_t> validity;
+  std::vector<Cell> cells = {};
+  std::vector<std::string_view> texts = {};
+  std::list<std::string> made_texts = {};
+  std::vector<int64_t> integers = {};
+  std::vector<double> reals = {};
+  std::vector<uint8_t> validity = {};
 
   ColumnView Unreadable(nb::handle object) {
     const std::string& description =

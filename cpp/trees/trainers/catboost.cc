@@ -143,7 +143,7 @@ class RankWriter {
 
   // Keys are hashes, so dealing them into buckets by their top bits leaves little to compare.
   static std::vector<Entry> SortedByKey(const std::vector<Entry>& entries) {
-    const int shift = 64 - std::bit_width(entries.size() | 1);
+    const int shift = std::countl_zero(uint64_t{entries.size() | 1});
     std::vector<uint32_t> ends((size_t{1} << (64 - shift)) + 1);
     for (const Entry& entry : entries) ++ends[(entry.key >> shift) + 1];
     std::partial_sum(ends.begin(), ends.end(), ends.begin());

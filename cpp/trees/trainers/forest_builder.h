@@ -87,8 +87,10 @@ class ForestBuilder {
         path_.push_back({node, std::nullopt});
       }
       Node finished = tree.AddLeaf(node);
-      for (; !path_.empty() && path_.back().left; path_.pop_back()) {
-        finished = tree.AddSplit(path_.back().split, *path_.back().left, finished);
+      for (; !path_.empty(); path_.pop_back()) {
+        const std::optional<Node>& left = path_.back().left;
+        if (!left) break;
+        finished = tree.AddSplit(path_.back().split, *left, finished);
       }
       if (path_.empty()) {
         AddRoot(finished);
