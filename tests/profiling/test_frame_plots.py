@@ -13,12 +13,6 @@ from ortboost.profiling import js_profile_to_dataframe, plot_ort_profile, plot_o
 pytestmark = pytest.mark.oldest_ort
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    pyplot.close("all")
-
-
 @pytest.fixture(scope="module")
 def trace(tmp_path_factory):
     return record(chain([f"n{i}" for i in range(11)]), tmp_path_factory.mktemp("trace"), runs=4)

@@ -117,7 +117,11 @@ _Marks = tuple[str, NDArray[np.int64], NDArray[np.float64]]
 class _Tracer:
     def __init__(self, model: ModelProto) -> None:
         self._producers = graphs.producers(graphs.nodes_in(model.graph.node))
-        self._constants = graphs.constants(model.graph)
+        self._constants = {
+            name: tensor
+            for name, tensor in graphs.constants(model.graph).items()
+            if tensor.data_location != tensor.EXTERNAL  # Those may not have been loaded.
+        }
         self._starts: dict[str, NDArray[np.int64]] = {}
         declared = (*model.graph.input, *model.graph.value_info)
         shapes = {value.name: value.type.tensor_type.shape.dim for value in declared}
