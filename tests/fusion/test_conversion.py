@@ -6,6 +6,7 @@ import pytest
 import tree_corpus
 from fusion_checks import check, fused_op_types, op_types, parse
 from onnx import TensorProto, helper, numpy_helper
+from tree_models import model_of, regressor_node
 
 import ortboost
 from ortboost._onnx.functions import inline_functions
@@ -140,3 +141,12 @@ def test_functions_that_call_each_other_are_named():
         <domain: "local", opset_import: ["local": 1]> F (p) => (q) { q = local.F(p) }"""
     with pytest.raises(ValueError, match=r"cannot inline the model's functions: .*local::F"):
         inline_functions(parse(text, imports=', "local": 1'), lambda function: True)
+
+
+def test_a_step_with_weights_in_another_file_stays_before_the_trees():
+    weight = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[2])
+    weight.data_location = TensorProto.EXTERNAL
+    weight.external_data.add(key="location", value="absent.bin")
+    step = helper.make_node("Mul", ["x", "w"], ["h"])
+    model = model_of(step, regressor_node(source="h"), shape=[None, 2], initializer=[weight])
+    assert [n.op_type for n in ortboost.rewrite(model).graph.node] == ["Mul", "ForestRegressor"]

@@ -79,7 +79,10 @@ class Graph:
         return sorted(nodes), sorted(sources, key=lambda name: self._places.get(name, -1))
 
     def _has_rule(self, index: int) -> bool:
-        return graphs.is_standard(self.nodes[index], *_OP_TYPES)
+        node = self.nodes[index]
+        tensors = (self.constants[name] for name in node.input if name in self.constants)
+        is_loaded = all(tensor.data_location != TensorProto.EXTERNAL for tensor in tensors)
+        return is_loaded and graphs.is_standard(node, *_OP_TYPES)
 
     def columns_of(self, name: str) -> tuple[np.dtype[Any], tuple[int, ...]] | None:
         """Return the type and the shape of a row, if our operator can read the value's columns."""
