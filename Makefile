@@ -84,13 +84,14 @@ test-packages: .venv/group-package .venv/group-demo
 	$(CHECK_INSTALL) --no-cache-dir git+file://$(CURDIR)
 
 # This only keeps the library portable, and nothing runs it. So it uses MinGW's GCC: Zig would first
-# spend minutes compiling its own runtime. ONNX Runtime's header says _stdcall, which strict C++ lacks.
+# spend minutes compiling its own runtime. ONNX Runtime's header has two words that MinGW lacks.
+MICROSOFT_WORDS := -D_stdcall=__stdcall -D_Frees_ptr_opt_=
 test-windows-build: .venv/group-build
 	.venv/bin/python cmake/fetch_packages.py build/mingw gxx_impl_win-64=15
 	.venv/bin/cmake -S . -B build/windows -G Ninja -DCMAKE_SYSTEM_NAME=Windows \
 		-DCMAKE_CXX_COMPILER=$(CURDIR)/build/mingw/bin/x86_64-w64-mingw32-g++ \
 		-DCMAKE_BUILD_TYPE=None \
-		-DCMAKE_CXX_FLAGS="-Wa,-mbig-obj -DHWY_COMPILE_ONLY_STATIC -D_stdcall=__stdcall" \
+		-DCMAKE_CXX_FLAGS="-Wa,-mbig-obj -DHWY_COMPILE_ONLY_STATIC $(MICROSOFT_WORDS)" \
 		-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 	.venv/bin/cmake --build build/windows --parallel $(JOBS) --target ortboost
 
