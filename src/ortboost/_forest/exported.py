@@ -59,9 +59,8 @@ class ExportedModel:
         plan = GraphPlan(self._model, threads)
         names = plan.output_names[:2]
         # ML.NET gives its probability after the label and the raw score.
-        names[1:] = [n for n in plan.output_names[2:] if n.startswith("Probability")][:1] or names[
-            1:
-        ]
+        if probabilities := [n for n in plan.output_names[2:] if n.startswith("Probability")]:
+            names[1] = probabilities[0]
         self._outputs = [plan.function_of(name) for name in names]
         self._margins = plan.margins_of(names[-1])
         self._dtype, self._reads_tables = plan.input_dtype, plan.reads_tables

@@ -14,6 +14,7 @@ from ortboost import _native
 from ortboost._inputs.words import vocabulary
 from ortboost._native import ColumnKind, OnUnknown
 from ortboost._onnx import graphs
+from ortboost._onnx.external_data import is_external
 from ortboost._passes.trees.nodes import data_inputs, forests_in, is_forest_node, is_table_node
 
 _CATEGORY_LISTS = ("cats_strings", "cats_int64s", "keys_strings", "keys_int64s")
@@ -120,7 +121,7 @@ class _Tracer:
         self._constants = {
             name: tensor
             for name, tensor in graphs.constants(model.graph).items()
-            if tensor.data_location != tensor.EXTERNAL  # Those may not have been loaded.
+            if not is_external(tensor)  # Those may not have been loaded.
         }
         self._starts: dict[str, NDArray[np.int64]] = {}
         declared = (*model.graph.input, *model.graph.value_info)

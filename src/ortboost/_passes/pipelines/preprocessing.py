@@ -14,6 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 
 from ortboost._fold import Feature, Folder, TextColumn
 from ortboost._onnx import graphs
+from ortboost._onnx.external_data import is_external
 from ortboost._passes.pipelines import arithmetic, encoders, layout, reductions
 from ortboost._passes.pipelines.values import (
     BOOL,
@@ -81,8 +82,7 @@ class Graph:
     def _has_rule(self, index: int) -> bool:
         node = self.nodes[index]
         tensors = (self.constants[name] for name in node.input if name in self.constants)
-        is_loaded = all(tensor.data_location != TensorProto.EXTERNAL for tensor in tensors)
-        return is_loaded and graphs.is_standard(node, *_OP_TYPES)
+        return graphs.is_standard(node, *_OP_TYPES) and not any(map(is_external, tensors))
 
     def columns_of(self, name: str) -> tuple[np.dtype[Any], tuple[int, ...]] | None:
         """Return the type and the shape of a row, if our operator can read the value's columns."""
