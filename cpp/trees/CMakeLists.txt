@@ -25,6 +25,7 @@ target_sources(ortboost_kernels PRIVATE
   encode/chunked_table.cc
   encode/column_coder.cc
   encode/counter_coder.cc
+  encode/decimals.cc
   encode/encoder.cc
   encode/used_columns.cc
 

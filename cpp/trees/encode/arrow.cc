@@ -1,15 +1,12 @@
 #include "trees/encode/arrow.h"
 
-#include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <cstring>
 #include <list>
 #include <optional>
 #include <string_view>
 
 #include "core/error.h"
 #include "simd/convert.h"
+#include "trees/encode/decimals.h"
 
 namespace ortboost::trees {
 namespace {
@@ -46,25 +43,6 @@ std::optional<CellType> TypeReadInPlace(std::string_view format) {
   return std::nullopt;
 }
 
-// A decimal of 128 bits has the format "d:precision,scale", perhaps followed by ",128".
-std::optional<int> ScaleOfDecimal128(std::string_view format) {
-  if (!format.starts_with("d:")) return std::nullopt;
-  format.remove_prefix(format.find(',') + 1);
-  if (format.ends_with(",128")) format.remove_suffix(4);
-  int scale = 0;
-  const char *begin = std::to_address(format.begin()), *end = std::to_address(format.end());
-  return std::from_chars(begin, end, scale).ptr == end ? std::optional(scale) : std::nullopt;
-}
-
-double DecimalToDouble(const void* cells, size_t index, double divisor) {
-  int64_t words[2];  // The low half comes first.
-  std::memcpy(words, static_cast<const char*>(cells) + index * sizeof words, sizeof words);
-  const bool fits_one_word = words[1] == (words[0] < 0 ? -1 : 0);
-  return (fits_one_word ? double(words[0])
-                        : double(words[1]) * 0x1p64 + double(uint64_t(words[0]))) /
-         divisor;
-}
-
 const char* DescribeFormat(std::string_view format) {
   if (format.starts_with('t')) return "dates or times";
   if (format.starts_with('+')) return "lists or other nested values";
@@ -93,10 +71,7 @@ ColumnView ViewOf(const ArrowSchema& schema, const ArrowArray& array, size_t fir
     const size_t count = view.offset + rows;
     if (scale) {
       std::vector<double>& numbers = memory.doubles.emplace_back(count);
-      const double divisor = std::pow(10.0, *scale);
-      for (size_t i = view.offset; i < count; ++i) {
-        numbers[i] = DecimalToDouble(view.data, skipped + i, divisor);
-      }
+      ReadDecimals(view.data, skipped, *scale, numbers);
       view.type = CellType::kFloat64;
       view.data = numbers.data();
     } else {
@@ -143,7 +118,19 @@ class Importer {
     }
   }
 
-  ArrowColumns Finish() && { return std::move(result_); }
+  ArrowColumns Finish() && {
+    // A stream without rows may have no batch. An empty chunk then tells each column's type.
+    static const void* no_buffers[3] = {};
+    ArrowArray empty{};
+    empty.buffers = no_buffers;
+    empty.dictionary = &empty;
+    for (size_t i = 0; i < result_.columns.size(); ++i) {
+      std::vector<ChunkedColumn::Chunk>& chunks = result_.columns[i].chunks;
+      const ArrowSchema& schema = is_table_ ? *schema_.children[i] : schema_;
+      if (chunks.empty()) chunks.push_back({ViewOf(schema, empty, 0, 0, *memory_), 0});
+    }
+    return std::move(result_);
+  }
 
  private:
   const ArrowSchema& schema_;
