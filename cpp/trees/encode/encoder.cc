@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 
 #include "core/error.h"
@@ -26,6 +27,16 @@ std::vector<uint32_t> FindColumnsToRead(const Model& model) {
   return columns;
 }
 
+// With all of its digits, since a category that is off in the last one is another category.
+template <class Number>
+std::string DescribeNumber(const ColumnView& cells, size_t row) {
+  Number number = 0;
+  ReadNumbers(cells, row, 1, &number);
+  std::array<char, 32> digits{};
+  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr;
+  return "the number " + std::string(digits.data(), end);
+}
+
 std::string DescribeCell(const ColumnView& cells, size_t row) {
   if (cells.dictionary) {
     int64_t entry = 0;
@@ -33,9 +44,9 @@ std::string DescribeCell(const ColumnView& cells, size_t row) {
     return DescribeCell(*cells.dictionary, entry);
   }
   if (IsText(cells.type)) return Concatenate("'", Printable(TextAt(cells, row).value_or("")), "'");
-  double number = 0;
-  ReadNumbers(cells, row, 1, &number);
-  return Concatenate("the number ", number);
+  if (cells.type == CellType::kUint64) return DescribeNumber<uint64_t>(cells, row);
+  const bool is_real = cells.type == CellType::kFloat32 || cells.type == CellType::kFloat64;
+  return is_real ? DescribeNumber<double>(cells, row) : DescribeNumber<int64_t>(cells, row);
 }
 
 }  // namespace
