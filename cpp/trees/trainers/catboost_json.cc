@@ -181,8 +181,7 @@ void RefuseLostTables(const Value& root, const CatboostModel& model) {
     if (!seen.insert(identity).second) {
       Refuse(
           "CatBoost's JSON cannot tell apart the CTRs of several targets, or those of one type "
-          "that "
-          "is listed twice. Save the model as .cbm");
+          "that is listed twice. Save the model as .cbm");
     }
   }
 }

@@ -227,9 +227,11 @@ class CategoryPairing {
 
   std::vector<bool> FindDeclaredColumns() const {
     std::vector<bool> is_declared(names_.size());
-    if (sections_.categorical_features.find("name:") != std::string_view::npos) return is_declared;
+    // The parameter is saved as the user gave it, so it may also be "auto" or a list of names.
+    const std::string_view declared = sections_.categorical_features;
+    if (declared.find_first_not_of("0123456789 ,]") != std::string_view::npos) return is_declared;
     std::vector<double> indices;
-    ParseNumbers(sections_.categorical_features, " ,]", indices);
+    ParseNumbers(declared, " ,]", indices);
     for (const double index : indices) {
       if (index >= 0 && index < double(names_.size())) is_declared[size_t(index)] = true;
     }
