@@ -25,6 +25,7 @@ struct Cell {
     double float64;
     float float32;
     int64_t integer;
+    uint64_t large_integer;  // From 2^63 on.
     uint8_t boolean;
     std::string_view text = {};  // It points into the object.
   };
@@ -40,8 +41,11 @@ Cell IntegerCell(PyObject* object) {
   int overflow = 0;
   const int64_t number = PyLong_AsLongLongAndOverflow(object, &overflow);
   if (number == -1 && PyErr_Occurred()) throw nb::python_error();
-  if (overflow) return RealCell(PyFloat_AsDouble(object));
-  return {.type = CellType::kInt64, .integer = number};
+  if (!overflow) return {.type = CellType::kInt64, .integer = number};
+  const uint64_t large = PyLong_AsUnsignedLongLong(nb::int_(nb::handle(object)).ptr());
+  if (!PyErr_Occurred()) return {.type = CellType::kUint64, .large_integer = large};
+  PyErr_Clear();
+  return RealCell(PyFloat_AsDouble(object));
 }
 
 // A name such as "numpy.float32" or "complex". Python's stable ABI spells one out anew each time,
@@ -130,6 +134,11 @@ bool IsReal(const Cell& cell) {
   return cell.type == CellType::kFloat64 || cell.type == CellType::kFloat32;
 }
 
+bool IsLargeInteger(const Cell& cell) { return cell.type == CellType::kUint64; }
+bool IsNegativeInteger(const Cell& cell) {
+  return cell.type == CellType::kInt64 && cell.integer < 0;
+}
+
 // CatBoost's users fill the gaps of a column of texts with a number, such as -999.
 ColumnView AsTexts(std::span<const Cell> cells, Objects& held) {
   ColumnView view{CellType::kTextStringView};
@@ -140,7 +149,9 @@ ColumnView AsTexts(std::span<const Cell> cells, Objects& held) {
       held.texts[row] = cell.text;
     } else if (!std::isnan(NumberOf<double>(cell))) {
       if (IsReal(cell)) return {CellType::kUnreadable, "both text and floats"};
-      held.texts[row] = held.made_texts.emplace_back(std::to_string(NumberOf<int64_t>(cell)));
+      held.texts[row] = held.made_texts.emplace_back(IsLargeInteger(cell)
+                                                         ? std::to_string(cell.large_integer)
+                                                         : std::to_string(NumberOf<int64_t>(cell)));
       view.has_spelt_integers = true;
     }
   }
@@ -150,14 +161,18 @@ ColumnView AsTexts(std::span<const Cell> cells, Objects& held) {
 
 // Integers stay integers, because identifiers of 64 bits do not survive a float64.
 ColumnView AsNumbers(std::span<const Cell> cells, Objects& held) {
-  if (std::ranges::any_of(cells, IsReal)) {
+  const bool is_unsigned = std::ranges::any_of(cells, IsLargeInteger);
+  if (std::ranges::any_of(cells, IsReal) ||
+      (is_unsigned && std::ranges::any_of(cells, IsNegativeInteger))) {
     for (const Cell& cell : cells) held.reals.push_back(NumberOf<double>(cell));
     return {CellType::kFloat64, held.reals.data()};
   }
   for (const Cell& cell : cells) held.integers.push_back(NumberOf<int64_t>(cell));
   held.validity =
       MakeValidity(cells.size(), [&](size_t row) { return cells[row].type != CellType::kMissing; });
-  return {.type = CellType::kInt64, .data = held.integers.data(), .validity = held.validity.data()};
+  return {.type = is_unsigned ? CellType::kUint64 : CellType::kInt64,
+          .data = held.integers.data(),
+          .validity = held.validity.data()};
 }
 
 ChunkedColumn ReadObjects(nb::handle sequence) {
