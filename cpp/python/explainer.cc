@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "python/buffer.h"
+#include "python/gil.h"
 #include "python/thread_pool.h"
 #include "python/trees.h"
 #include "trees/encode/chunked_table.h"
@@ -34,7 +35,7 @@ class PooledExplainer {
     if (nb::isinstance<trees::ChunkedTable>(x)) {
       const auto& table = nb::cast<const trees::ChunkedTable&>(x);
       require_room(table.rows());
-      const nb::gil_scoped_release unlocked;
+      const ReleasedGil unlocked;
       for (size_t i = 0; i < table.part_count(); ++i) {
         const trees::Table part = table.Part(i);
         void* const start = static_cast<std::byte*>(out.view.buf) + part.first_row * row_bytes;
@@ -45,7 +46,7 @@ class PooledExplainer {
     const Buffer buffer(x, PyBUF_RECORDS_RO);
     const trees::Matrix matrix = buffer.AsMatrix();
     require_room(matrix.rows);
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     explainer_.Run(matrix, out.view.buf, type, pool_);
   }
 
@@ -65,7 +66,7 @@ void BindExplainer(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<PooledExplainer>(module, "Explainer")
       .def(nb::init<const trees::Model&, int, size_t>(), "model"_a, "input_type"_a, "threads"_a = 1,
-           nb::call_guard<nb::gil_scoped_release>())
+           nb::call_guard<ReleasedGil>())
       .def_prop_ro("row_shape", &PooledExplainer::row_shape)
       .def("run", &PooledExplainer::Run, "x"_a, "values"_a);
   module.def("count_explained_outputs", CountExplainedOutputs);

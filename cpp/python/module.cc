@@ -14,6 +14,8 @@
 namespace nb = nanobind;
 
 NB_MODULE(_native, module) {
+  // nanobind would list as leaks, at exit, the objects that daemon threads are still using.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "ort/session.h"
+#include "python/gil.h"
 
 namespace nb = nanobind;
 
@@ -63,7 +64,7 @@ nb::list Run(const ort::Session& session, const std::vector<InputArray>& arrays)
   std::ranges::transform(arrays, inputs.begin(), ToInput);
   std::vector<ort::Session::Output> outputs;
   {
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     outputs = session.Run(inputs);
   }
   nb::list results;

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "python/buffer.h"
 #include "python/columns.h"
+#include "python/gil.h"
 #include "python/thread_pool.h"
 #include "python/trees.h"
 #include "trees/predict/sparse_predictor.h"
@@ -65,7 +66,7 @@ class DensePredictor {
     const trees::Matrix matrix = buffer.AsMatrix();
     Require(matrix.type == DType::kFloat64 || !takes_only_float64_, "the input must be float64");
     const PredictCall call(matrix.rows, widths(), scores, labels, wants_margins, offsets);
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     predictor_.Run(matrix, call.outputs, pool_, call.request);
   }
 
@@ -78,7 +79,7 @@ class DensePredictor {
       const auto [outputs, request] = FromRow(part.first_row, call.outputs, call.request, widths());
       predictor_.Run(part, outputs, executor, request);
     };
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     // The threads share out the blocks of a large part. Small parts are shared out whole.
     constexpr size_t kLargePartRows = 8192;
     if (table.part_count() > 1 && table.rows() < kLargePartRows * table.part_count()) {
@@ -124,7 +125,7 @@ class SparsePredictor {
            nb::handle offsets) const {
     const PredictCall call(x.rows().rows, predictor_.widths(), scores, labels, wants_margins,
                            offsets);
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     predictor_.Run(x.rows(), call.outputs, pool_, call.request);
   }
 

@@ -19,6 +19,7 @@
 
 #include "core/platform.h"
 #include "ort/kernel_log.h"
+#include "python/gil.h"
 #include "python/thread_pool.h"
 
 namespace ortboost::python {
@@ -103,14 +104,16 @@ struct GraphInput {
     if (!has_type || !PyArray_ISNOTSWAPPED(array) || !std::ranges::equal(shape, sizes, fits)) {
       return {};
     }
-    return PyArray_ISCARRAY_RO(array) ? nb::borrow(value)
-                                      : Checked(PyArray_NewCopy(array, NPY_CORDER));
+    if (PyArray_ISCARRAY_RO(array)) return nb::borrow(value);
+    return Checked(CallOrSleepAtExit(PyArray_NewCopy, array, NPY_CORDER));
   }
 };
 
 struct GraphOutput {
   size_t node_output;
-  std::vector<nb::object> steps;  // Functions that do the work of the nodes after ours.
+  // Functions that do the work of the nodes after ours. None may be written in Python: a signal's
+  // handler would run inside it, and its KeyboardInterrupt would be taken for the step's failure.
+  std::vector<nb::object> steps;
 };
 
 // One run of the kernel. Our tree kernels take their inputs, allocate their outputs, and only then
@@ -160,7 +163,7 @@ class ArrayContext final : public RunContext {
   std::span<nb::object> outputs_;
   const Executor& executor_;
   mutable size_t allocated_ = 0;
-  mutable std::optional<nb::gil_scoped_release> unlocked_;
+  mutable std::optional<ReleasedGil> unlocked_;
 };
 
 class Shortcut {
@@ -222,7 +225,10 @@ class Shortcut {
       const GraphOutput& output =
           outputs_[named ? nb::cast<size_t>(output_positions_[nb::object(names[i])]) : i];
       nb::object value = results[output.node_output];
-      for (const nb::object& step : output.steps) value = step(value);
+      for (const nb::object& step : output.steps) {
+        value = Checked(
+            CallOrSleepAtExit(PyObject_CallFunctionObjArgs, step.ptr(), value.ptr(), nullptr));
+      }
       NB_LIST_SET_ITEM(list.ptr(), i, value.release().ptr());
     }
     return list;

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "python/buffer.h"
 #include "python/columns.h"
+#include "python/gil.h"
 #include "python/trees.h"
 #include "trees/encode/arrow.h"
 #include "trees/encode/cells.h"
@@ -35,7 +36,7 @@ trees::ArrowColumns ImportArrow(nb::handle source, bool may_be_table) {
   const nb::object capsule = source.attr("__arrow_c_stream__")();
   auto& stream = Unwrap<trees::ArrowStream>(capsule, "arrow_array_stream");
   // The producer may wait for threads of its own, which need the GIL.
-  const nb::gil_scoped_release unlocked;
+  const ReleasedGil unlocked;
   return trees::ImportStream(stream, may_be_table);
 }
 
@@ -115,7 +116,9 @@ nb::object CellAsObject(const trees::ColumnView& cells, size_t row) {
   }
   int64_t integer = 0;
   ReadNumbers(cells, row, 1, &integer);
-  if (!cells.dictionary) return nb::int_(integer);
+  if (!cells.dictionary) {
+    return cells.type == CellType::kUint64 ? nb::int_(uint64_t(integer)) : nb::int_(integer);
+  }
   const bool is_entry = integer >= 0 && size_t(integer) < cells.dictionary_rows;
   return is_entry ? CellAsObject(*cells.dictionary, integer) : nb::none();
 }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/gil.h"
 #include "python/trees.h"
 #include "trees/trainers/read.h"
 
@@ -37,7 +38,7 @@ trees::Model Read(const nb::bytes& content, trees::Wrapper wrapper, std::optiona
   trees::ReadOptions options{wrapper, missing, std::move(categories)};
   if (labels) options.classes = ToClasses(*labels);
   const std::string_view bytes = ViewOf(content);
-  const nb::gil_scoped_release unlocked;
+  const ReleasedGil unlocked;
   return trees::ReadTrainerFile(bytes, options);
 }
 
