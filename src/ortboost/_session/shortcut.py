@@ -8,7 +8,7 @@ import mmap
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -167,7 +167,7 @@ def _follow(node: Node, results: dict[str, _Result], outline: Outline) -> _Resul
         case "Gather", [int(column)] if node.integers("axis") == [1]:
             return source.then(methodcaller("take", column, 1))
         case "Unsqueeze", [[1]]:
-            return source.then(lambda array: array[:, None].copy())
+            return source.then(itemgetter(np.s_[:, None])).then(methodcaller("copy"))
         case "ZipMap", []:
             return source.then(_zip_map(node))
     raise ValueError(f"the shortcut has no such {node.op_type}")
