@@ -1,10 +1,12 @@
 """Estimators that combine others become one model."""
 
 import itertools
+import json
 
 import numpy as np
+import pandas as pd
 import pytest
-from catboost import CatBoostClassifier
+from catboost import CatBoostClassifier, CatBoostRegressor
 from estimators.checks import (
     NUMBERS,
     TEXTS,
@@ -228,3 +230,90 @@ def test_a_linear_member_in_float32(name):
 def test_any_other_member_is_refused_by_name(model, message):
     with pytest.raises(ortboost.OrtboostError, match=message):
         read_estimator(fitted(prepared(clone(model)), "binary"), dtype=np.float64)
+
+
+def undecided_one_vs_rest():
+    """Its members give just 0 or 1, so that new rows often tie, and some get only zeros."""
+    model = OneVsRestClassifier(ensemble.ExtraTreesClassifier(1, random_state=0))
+    return fitted(model, "names", NUMBERS, gaps=False), table(seed=1, gaps=False)[NUMBERS]
+
+
+def test_one_vs_rest_keeps_a_row_of_zeros():
+    model, rows = undecided_one_vs_rest()
+    assert (model.predict_proba(rows).sum(axis=1) == 0).any()
+    assert_same_answers(model, rows)
+
+
+def test_one_vs_rest_breaks_ties_as_the_installed_release_does(monkeypatch):
+    def predict_last_of_ties(self, x):
+        scores = np.array([member.predict_proba(x)[:, 1] for member in self.estimators_])
+        return self.classes_[::-1][scores[::-1].argmax(axis=0)]
+
+    model, rows = undecided_one_vs_rest()
+    first_of_ties = model.predict(rows)
+    monkeypatch.setattr(OneVsRestClassifier, "predict", predict_last_of_ties)
+    assert (model.predict(rows) != first_of_ties).any()
+    assert_same_answers(model, rows)
+    assert ortboost.Forest(model).classes_.tolist() == model.classes_.tolist()
+
+
+def by_name():
+    return make_pipeline(make_column_transformer(("passthrough", ["age", "year"])), Ridge())
+
+
+def small_catboost():
+    return CatBoostRegressor(iterations=3, verbose=0, thread_count=1, allow_writing_files=False)
+
+
+@pytest.mark.parametrize("make_member", [by_name, small_catboost])
+def test_a_member_that_was_fitted_on_other_columns_is_refused(make_member):
+    def stacked(columns):
+        first = fitted(Ridge(), columns=NUMBERS, gaps=False)
+        members = [("a", first), ("b", fitted(make_member(), columns=columns, gaps=False))]
+        return fitted(ensemble.StackingRegressor(members, cv="prefit"), columns=NUMBERS, gaps=False)
+
+    assert_same_answers(stacked(NUMBERS), table(gaps=False)[NUMBERS])
+    with pytest.raises(ortboost.OrtboostError, match="fitted on the columns 'year', 'balance'"):
+        ortboost.Forest(stacked(NUMBERS[::-1]))
+
+
+def test_a_later_step_that_was_fitted_on_other_columns_is_refused():
+    frozen = FrozenEstimator(fitted(by_name(), columns=NUMBERS[::-1], gaps=False))
+    pipeline = make_pipeline(SimpleImputer().set_output(transform="pandas"), frozen)
+    with pytest.raises(ortboost.OrtboostError, match="fitted on the columns 'year', 'balance'"):
+        ortboost.Forest(fitted(pipeline, columns=NUMBERS))
+
+
+def test_a_member_that_was_fitted_without_names_takes_any():
+    frame = table(gaps=False)
+    rows, y = frame[NUMBERS], target(frame, "real")
+    boosters = LGBMRegressor(n_estimators=3, n_jobs=1, verbose=-1), small_catboost()
+    members = [(str(i), booster.fit(rows.to_numpy(), y)) for i, booster in enumerate(boosters)]
+    model = ensemble.StackingRegressor([*members, ("r", Ridge().fit(rows, y))], cv="prefit")
+    assert_same_answers(model.fit(rows, y), rows)
+
+
+def with_numbered_categories(ordered):
+    frame = table(gaps=False)
+    return frame[NUMBERS].assign(shop=pd.Categorical(frame.shop, ordered=ordered)), frame.shop
+
+
+def test_a_lightgbm_member_that_cannot_pair_its_categories_is_refused():
+    member = LGBMRegressor(n_estimators=3, n_jobs=1, verbose=-1)
+    model = ensemble.VotingRegressor([("a", member)]).fit(*with_numbered_categories(True))
+    with pytest.raises(ortboost.OrtboostError, match="which columns its categories are for"):
+        ortboost.Forest(model)
+
+
+def test_an_xgboost_member_without_its_categories_is_refused():
+    member = XGBRegressor(n_estimators=3, n_jobs=1, enable_categorical=True)
+    rows, y = with_numbered_categories(False)
+    model = ensemble.VotingRegressor([("a", member)]).fit(rows, y)
+    assert_same_answers(model, rows)
+
+    booster = model.estimators_[0].get_booster()
+    as_before_3_1 = json.loads(booster.save_raw("json"))
+    del as_before_3_1["learner"]["gradient_booster"]["model"]["cats"]
+    booster.load_model(bytearray(json.dumps(as_before_3_1).encode()))
+    with pytest.raises(ortboost.OrtboostError, match="stores no categories for 'shop'"):
+        ortboost.Forest(model)

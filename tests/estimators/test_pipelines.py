@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from catboost import CatBoostRegressor
@@ -362,6 +363,46 @@ def test_each_step_computes_in_the_type_of_its_own_columns(types):
     assert forest.predict(rows).tolist() == pipeline.predict(rows).tolist()
     copy = pickle.loads(pickle.dumps(forest))
     assert copy.predict(rows).tolist() == pipeline.predict(rows).tolist()
+
+
+KINDS_OF_TABLE = {
+    "pandas": lambda frame: frame,
+    "nullable": lambda frame: frame.astype("Float32"),
+    "one nullable": lambda frame: frame.astype({"year": "Int16"}),
+    "arrow-backed": lambda frame: frame.astype("float32[pyarrow]"),
+    "float16": lambda frame: frame.astype(np.float16),
+    "float16 matrix": lambda frame: frame.to_numpy(np.float16),
+    "polars": pl.from_pandas,
+}
+STEPS_BEFORE_A_SCALER = {
+    "none": "passthrough",
+    "selector": feature_selection.VarianceThreshold(),
+    "framed selector": feature_selection.VarianceThreshold().set_output(transform="pandas"),
+    "imputer": SimpleImputer(strategy="most_frequent"),
+    "part": make_column_transformer(("passthrough", [0, 1, 2])),
+    "polars output": preprocessing.MinMaxScaler().set_output(transform="polars"),
+}
+
+
+@pytest.mark.parametrize("first", STEPS_BEFORE_A_SCALER)
+@pytest.mark.parametrize("kind", KINDS_OF_TABLE)
+def test_a_scaler_computes_in_the_type_that_it_sees_in_each_kind_of_table(kind, first):
+    frame = table(dtype=np.float32, gaps=False)
+    rows = KINDS_OF_TABLE[kind](frame[NUMBERS])
+    steps = clone(STEPS_BEFORE_A_SCALER[first], safe=False), StandardScaler(), xgboost()
+    pipeline = make_pipeline(*steps).fit(rows, target(frame, "real"))
+    assert_close(ortboost.Forest(pipeline).predict(rows), pipeline.predict(rows))
+
+
+def test_a_list_or_a_polars_frame_of_float32_needs_no_pipeline():
+    frame = table(dtype=np.float32, gaps=False)
+    matrix = frame[NUMBERS].to_numpy()
+    pipeline = make_pipeline(StandardScaler(), xgboost()).fit(matrix, target(frame, "real"))
+    forest = pickle.loads(pickle.dumps(ortboost.Forest(pipeline)))
+    expected = pipeline.predict([list(row) for row in matrix])
+    assert expected.tolist() != pipeline.predict(matrix).tolist()
+    assert_close(forest.predict([list(row) for row in matrix]), expected)
+    assert_close(forest.predict(pl.from_numpy(matrix)), expected)
 
 
 def test_mixed_types_are_refused_once_the_pipeline_is_gone():

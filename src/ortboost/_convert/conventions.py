@@ -37,6 +37,8 @@ class Conventions:
     """Whether a LightGBM file lists categories without telling which columns they are for."""
     float32_groups: list[list[int]]
     """The columns of each step of a pipeline that rounds otherwise if they are all float32."""
+    takes_float32_from_polars: bool
+    """Whether such a step may get float32 from a polars frame, by way of an earlier step."""
     ignored_columns: frozenset[int]
     """The named columns that a pipeline drops, and that a table therefore need not have."""
 
@@ -57,6 +59,7 @@ class Conventions:
             spaces_as_underscores=trainer == "lightgbm" or "spaces_as_underscores" in notes,
             has_unpaired_categories="unpaired_categories" in notes,
             float32_groups=json.loads(notes.get("float32_groups", "[]")),
+            takes_float32_from_polars="float32_from_polars" in notes,
             ignored_columns=frozenset(json.loads(notes.get("ignored_columns", "[]"))),
         )
 

@@ -38,12 +38,14 @@ class TrainedSource:
     fitted: Any = None
     """The live object, unless the source is a file."""
 
-    def read(self, dtype: DTypeLike | list[DTypeLike] = np.float64) -> _native.Model:
+    def read(
+        self, dtype: DTypeLike | list[DTypeLike] = np.float64, is_polars: bool = False
+    ) -> _native.Model:
         """Return the model for this type, or a type for each column. Only pipelines differ."""
         if self.saved is None:
             from ortboost._convert.sklearn import read_estimator
 
-            return read_estimator(self.fitted, dtype=dtype)
+            return read_estimator(self.fitted, dtype=dtype, is_polars=is_polars)
         options = self.options
         return boosters.read_saved(self.saved, self.name, options.missing, options.categories)
 

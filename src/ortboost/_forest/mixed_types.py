@@ -5,37 +5,68 @@ float32 columns are scaled and an int64 column is passed through, the answers ar
 float32 table nor a float64 one, and the pipeline is converted again for just those types.
 """
 
+import sys
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
-_FLOAT32, _MISSING = "f", "-"
+from ortboost._convert.conventions import Conventions
+from ortboost._forest.tables import TableReader
+
+POLARS = "polars:"
+"""Stands before the letters of a polars frame."""
+FLOAT16 = "e"
+_FLOAT32, _FLOAT64, _TEXT, _MISSING = "f", "d", "O", "-"
 
 
 class TypeChooser:
     """Tells which model gives a table scikit-learn's answers.
 
     Args:
-        groups: The columns of each step that rounds otherwise in float32.
         numbers: The columns that the trees read as numbers.
     """
 
-    def __init__(self, groups: Sequence[Sequence[int]], numbers: Sequence[int]) -> None:
-        self._choose = lru_cache(maxsize=64)(partial(_choose, groups, numbers))
+    def __init__(
+        self, conventions: Conventions, numbers: Sequence[int], tables: TableReader
+    ) -> None:
+        self._choose = lru_cache(maxsize=64)(partial(_choose, conventions.float32_groups, numbers))
+        self._takes_float32_from_polars = conventions.takes_float32_from_polars
+        self._tables = tables
 
-    def choose(self, types: str) -> str:
+    def choose(self, types: str, x: Any) -> str:
         """Return "float32", "float64", or else NumPy's letter for the type of each column.
 
-        `types` has those letters too, or "-" for a column that holds nothing.
+        `types` has those letters too, or "-" for a column that holds nothing. They are those of the
+        table that was read from `x`.
         """
-        return self._choose(types) if _FLOAT32 in types else "float64"
+        if _FLOAT32 not in types:
+            return "float64"
+        if arrays := self._tables.pandas_arrays(x):
+            types = "".join(map(_as_pandas_shows_it, types, arrays))
+        chosen = self._choose(types)
+        polars = sys.modules.get("polars")
+        if chosen == "float64" or not (polars and isinstance(x, polars.DataFrame)):
+            return chosen
+        return POLARS + _filled(types) if self._takes_float32_from_polars else "float64"
+
+
+def _as_pandas_shows_it(letter: str, array: Any) -> str:
+    """scikit-learn converts the numbers of a nullable, Arrow or category column to float64."""
+    if isinstance(array, np.ndarray):
+        return FLOAT16 if array.dtype == np.float16 else letter
+    return letter if letter == _TEXT else _FLOAT64
+
+
+def _filled(types: str) -> str:
+    return types.replace(_MISSING, _FLOAT32)
 
 
 def _choose(groups: Sequence[Sequence[int]], numbers: Sequence[int], types: str) -> str:
-    types = types.replace(_MISSING, _FLOAT32)
-    in_float32 = [np.result_type(*{types[i] for i in group}) == np.float32 for group in groups]
-    if not any(in_float32):
+    types = _filled(types)
+    computed_in = {np.result_type(*{types[i] for i in group}).char for group in groups}
+    if computed_in.isdisjoint((FLOAT16, _FLOAT32)):
         return "float64"
     is_narrow = all(np.can_cast(types[i], np.float32) for i in numbers)
-    return "float32" if all(in_float32) and is_narrow else types
+    return "float32" if computed_in == {_FLOAT32} and is_narrow else types

@@ -9,6 +9,14 @@ import numpy as np
 from ortboost import _native
 
 
+def arrays_of(frame: Any, positions: Sequence[int]) -> list[Any]:
+    """Return a NumPy array or an extension array for each of these columns."""
+    # Making a Series for each column takes 20 times as long as this private method.
+    if get_array := getattr(frame, "_get_column_array", None):
+        return list(map(get_array, positions))
+    return [frame.iloc[:, position].values for position in positions]
+
+
 class PandasColumns:
     """Turns pandas' arrays into what `_native.Table` takes.
 
@@ -20,14 +28,9 @@ class PandasColumns:
         self._categories: dict[int, tuple[Any, _native.Column]] = {}
 
     def of_frame(self, frame: Any, positions: Sequence[int]) -> list[Any]:
-        # Making a Series for each column takes 20 times as long as this private method.
-        if get_array := getattr(frame, "_get_column_array", None):
-            arrays = list(map(get_array, positions))
-        else:
-            arrays = [frame.iloc[:, position].array for position in positions]
         return [
             array if type(array) is np.ndarray else self.of_array(array, place)
-            for place, array in enumerate(arrays)
+            for place, array in enumerate(arrays_of(frame, positions))
         ]
 
     def of_array(self, array: Any, place: int) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from ortboost import _native
 from ortboost._columns import ColumnNames, listed, position_warning
 from ortboost._errors import OrtboostError
-from ortboost._forest.pandas_columns import PandasColumns
+from ortboost._forest.pandas_columns import PandasColumns, arrays_of
 
 CALLER_OF_FOREST = 5
 """The `stacklevel` of a warning in `TableReader.read`, or in a method beside that call."""
@@ -69,6 +69,13 @@ class TableReader:
             return None
         positions, fed = self._find(names)
         return self._of_values(tuple([values[position] for position in positions])), fed
+
+    def pandas_arrays(self, x: Any) -> list[Any]:
+        """Return the arrays of the model's columns if `x` is a pandas frame, and otherwise none."""
+        pandas = sys.modules.get("pandas")
+        if not (pandas and isinstance(x, pandas.DataFrame)):
+            return []
+        return arrays_of(x, self._match(tuple(x.columns.tolist()))[0])
 
     def of_columns(self, columns: list[Any]) -> _native.Table:
         """Join columns that are in the model's order."""

@@ -21,7 +21,7 @@ from ortboost._convert.conventions import (
 from ortboost._convert.sources import ConvertOptions, TrainedSource
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
-from ortboost._forest.mixed_types import TypeChooser
+from ortboost._forest.mixed_types import FLOAT16, POLARS, TypeChooser
 from ortboost._forest.native_model import Array, NativeModel, Rows, as_rows, beside, on_host
 from ortboost._forest.tables import TableReader, as_csr
 
@@ -68,7 +68,7 @@ class TrainedModel:
         self._type_chooser = None
         if conventions.float32_groups and len(models) > 1:
             numbers = [column for column in fed if column not in kinds]
-            self._type_chooser = TypeChooser(conventions.float32_groups, numbers)
+            self._type_chooser = TypeChooser(conventions, numbers, self._tables)
         self._unpaired = unpaired
         self._paired = unpaired and lru_cache(maxsize=4)(partial(_pair, unpaired, threads))
 
@@ -190,7 +190,7 @@ class TrainedModel:
         if type(x) is np.ndarray and x.dtype.kind == "f":
             return self._prepare_matrix(x)
         if found := self._tables.read(x):
-            return self._prepare_table(found[0])
+            return self._prepare_table(found[0], x)
         if isinstance(x, _native.Table):
             return self._prepare_table(x)
         if (csr := as_csr(x)) is not None:
@@ -207,6 +207,8 @@ class TrainedModel:
             return self._native_for(self._float_type(on_gpu.dtype)), on_gpu
 
         matrix = _as_array(x)
+        if self._type_chooser and isinstance(x, list | tuple) and matrix.dtype.kind == "f":
+            matrix = matrix.astype(FLOAT64)  # scikit-learn does not look at a list's types.
         if matrix.dtype.kind not in "OUST":
             return self._prepare_matrix(matrix)
         table = _native.Table(list(as_rows(matrix, self.width).T))
@@ -222,12 +224,14 @@ class TrainedModel:
         dtype = matrix.dtype
         if (dtype is FLOAT32 or dtype is FLOAT64) and matrix.flags.aligned:
             return self._native_for(dtype), matrix
+        if dtype == np.float16 and self._type_chooser:
+            return self._for_mixed(FLOAT16 * self.width), matrix.astype(FLOAT64)
         native = self._native_for(self._float_type(dtype))
         # The kernels round integers to float32 themselves, after large categories are looked up.
         is_whole = native.dtype == FLOAT32 and np.can_cast(dtype, np.int64)
         return native, np.require(matrix, np.int64 if is_whole else self._float_type(dtype), "A")
 
-    def _prepare_table(self, table: _native.Table) -> tuple[NativeModel, Rows]:
+    def _prepare_table(self, table: _native.Table, x: Any = None) -> tuple[NativeModel, Rows]:
         if self._paired:
             columns = table.category_columns(counts_text=True)
             names = tuple(self.names[i] if self.names else f"Column_{i}" for i in columns)
@@ -236,7 +240,7 @@ class TrainedModel:
         if (columns := table.category_columns()) and not self._conventions.is_scikit_learn:
             self._require_stored_categories(columns)
         if self._type_chooser:
-            name = self._type_chooser.choose(table.type_letters())
+            name = self._type_chooser.choose(table.type_letters(), x)
             if name in _FLOAT_TYPES:
                 return self._native_for(_FLOAT_TYPES[name]), table
             return self._for_mixed(name), table
@@ -250,11 +254,13 @@ class TrainedModel:
             # The estimator is the user's own, and may have been fitted again since.
             if not self._pipeline or self._pipeline.read().encode() != self._stored["float64"]:
                 raise OrtboostError(
-                    "the table mixes float32 with other types of number, for which the pipeline "
-                    "must be converted anew, and this Forest no longer has it. Give all numbers "
-                    "one type, or predict on such a table before you pickle or refit"
+                    "the table mixes float32 with other types of number, holds float16, or is a "
+                    "polars frame with float32. For that the pipeline must be converted anew, and "
+                    "this Forest no longer has it. Predict on such a table before you pickle or "
+                    "refit"
                 )
-            self._stored[types] = self._pipeline.read(list(types)).encode()
+            letters = types.removeprefix(POLARS)
+            self._stored[types] = self._pipeline.read(list(letters), letters != types).encode()
         decode = partial(_decode, self._stored[types])
         score_dtype = self._conventions.score_dtype
         self._mixed[types] = NativeModel(decode(), decode, FLOAT64, score_dtype, self._threads)

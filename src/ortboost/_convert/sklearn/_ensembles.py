@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ortboost._convert.sklearn._fitted import RefusalError, own_name
+from ortboost._convert.sklearn._fitted import RefusalError, for_probing, own_name
 from ortboost._convert.sklearn._linear import is_linear, read_linear_on_row
 from ortboost._convert.sklearn._program import Program, average, side_by_side
 from ortboost._convert.sklearn._table import Table
@@ -91,15 +91,44 @@ def read_one_vs_rest(model: Any, table: Table, read: Read) -> Program:
             program = program.label_above(threshold, [0, 1], position)
     elif len(members) == 1:
         program = program.label_above(threshold, model.classes_[[0, -1]])
-    else:
+    elif _ties_go_to_first(model):
         program = program.label_largest(model.classes_)
+    else:
+        program = _label_last_largest(program, model.classes_)
     if not hasattr(model, "predict_proba"):
         return replace(program, is_vector=len(members) == 1)
 
     program = replace(program, steps=program.steps + joint.steps[joint.margin_steps :])
     if len(members) == 1:
         program = program.two_classes()
-    return (program if model.multilabel_ else program.then(Operation.NORMALIZE)).as_probabilities()
+    return (program if model.multilabel_ else _shares_or_zeros(program)).as_probabilities()
+
+
+def _ties_go_to_first(model: Any) -> bool:
+    """Releases of scikit-learn differ on this, so it is asked about members that all agree."""
+    from sklearn.dummy import DummyClassifier
+
+    probe = for_probing(model)
+    probe.estimators_ = [DummyClassifier().fit([[0], [0]], [0, 1])] * len(model.estimators_)
+    return bool(probe.predict([[0]])[0] == model.classes_[0])
+
+
+def _label_last_largest(program: Program, classes: Any) -> Program:
+    """Mark the first largest of a reversed copy of the row, and take the label from the marks."""
+    own, copy = range(program.width), range(program.width, 2 * program.width)
+    marked = program.take([*own, *reversed(own)]).then(Operation.MARK_LARGEST, at=copy)
+    return marked.take([*own, *reversed(copy)]).label_largest(classes, copy).take(own)
+
+
+def _shares_or_zeros(program: Program) -> Program:
+    """Normalise the row, but leave zeros as they are: a further value then takes the whole."""
+    count = program.width
+    extra = range(count, count + 1)
+    has_any = program.combine(np.vstack([np.eye(count), np.ones(count)])).then(
+        Operation.IS_POSITIVE, at=extra
+    )
+    has_none = has_any.then(Operation.MULTIPLY, -1, at=extra).then(Operation.ADD, 1, at=extra)
+    return has_none.then(Operation.NORMALIZE).take(range(count))
 
 
 def _read_one_class(member: Any, table: Table, read: Read) -> Program:

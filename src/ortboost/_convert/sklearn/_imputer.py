@@ -19,6 +19,8 @@ Marker = str | float | None
 def impute(imputer: Any, table: Table) -> Table:
     table.require_width(imputer.n_features_in_)
     holds_objects = imputer._fit_dtype == OBJECT
+    keeps_type = imputer.strategy in ("constant", "most_frequent") and not holds_objects
+    table = table.as_array() if keeps_type else table
     dtype = OBJECT if holds_objects else table.float_type
     marker = _marker(imputer, dtype)
     if marker is not None:
@@ -38,8 +40,7 @@ def impute(imputer: Any, table: Table) -> Table:
         replaced = replace_value(table.take(numbers).numbers(), _as_number(marker), values)
         filled.update(zip(numbers, replaced, strict=True))
 
-    if imputer.strategy in ("constant", "most_frequent") and not holds_objects:
-        dtype = table.dtype  # These two leave integers as they are.
+    dtype = table.dtype if keeps_type else dtype
     imputed = table.take(fills).with_features(list(filled.values()), dtype)
     marks = [_mark(table, i, marker, i in texts) for i in marked]
     return table.stack([imputed, table.as_dense().with_features(marks, dtype)])

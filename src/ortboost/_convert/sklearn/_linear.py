@@ -17,12 +17,14 @@ from ortboost._native import Operation, Precision
 def is_linear(model: Any) -> bool:
     is_in_module = type(model).__module__.startswith("sklearn.linear_model.")
     others = ("LinearDiscriminantAnalysis", "LinearSVC", "LinearSVR")
-    return (is_in_module and own_name(model) != "RANSACRegressor") or own_name(model) in others
+    unlike = ("RANSACRegressor", "SGDOneClassSVM")
+    return (is_in_module and own_name(model) not in unlike) or own_name(model) in others
 
 
 def read_linear(model: Any, table: Table) -> Program:
     weights, constants = _coefficients(model)
     table.require_width(weights.shape[1])
+    table.require_names(getattr(model, "feature_names_in_", ()))
     table.refuse_missing(model)
     table.record_reader()
     sums = table.folder.add_sums(table.features, weights, constants)

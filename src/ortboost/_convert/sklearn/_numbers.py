@@ -27,7 +27,7 @@ def _evaluator(step: Any, table: Table, **changes: Any) -> Callable[[NDArray[Any
     table.record_arithmetic()
     dtype, is_sparse = table.float_type, table.is_sparse
     # scikit-learn raises an error for an infinity, so the nearest number may stand for it.
-    largest = np.finfo(np.float32 if getattr(step, "dtype", None) == np.float32 else dtype).max
+    largest = min(np.finfo(dtype).max, np.finfo(getattr(step, "dtype", None) or FLOAT64).max)
 
     def evaluate(lanes: NDArray[Any], x: Floats) -> Any:
         from scipy.sparse import csr_array
@@ -100,5 +100,5 @@ def discretize(bins: Any, table: Table) -> Table:
 
 
 def binarize(binarizer: Any, table: Table) -> Table:
-    result = _count_edges_passed(binarizer, table, [2] * len(table)).as_dense()
+    result = _count_edges_passed(binarizer, table.as_array(), [2] * len(table)).as_dense()
     return result.as_sparse() if table.is_sparse else result

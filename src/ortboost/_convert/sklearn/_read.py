@@ -14,7 +14,7 @@ from ortboost._convert.sklearn._boosters import read_boosted
 from ortboost._convert.sklearn._calibration import read_calibrated
 from ortboost._convert.sklearn._fitted import RefusalError, own_name, reading, version
 from ortboost._convert.sklearn._linear import is_linear, read_linear
-from ortboost._convert.sklearn._program import FLOAT32, Program
+from ortboost._convert.sklearn._program import FLOAT32, FLOAT64, Program
 from ortboost._convert.sklearn._steps import follow
 from ortboost._convert.sklearn._table import OBJECT, Findings, Table
 from ortboost._convert.sklearn._trees import READERS, read_trees
@@ -29,13 +29,16 @@ def is_estimator(obj: object) -> bool:
     )
 
 
-def read_estimator(estimator: Any, *, dtype: DTypeLike | list[DTypeLike]) -> _native.Model:
+def read_estimator(
+    estimator: Any, *, dtype: DTypeLike | list[DTypeLike], is_polars: bool = False
+) -> _native.Model:
     """The model of a fitted estimator or pipeline.
 
     Args:
         estimator: It is only read.
         dtype: The float type of the table that will be scored, or a list of each column's type.
             scikit-learn's steps round otherwise in float32 than in float64, and so does the model.
+        is_polars: Whether that table is a polars frame.
     """
     estimator = unwrapped(estimator)
     if is_booster(estimator):
@@ -43,7 +46,10 @@ def read_estimator(estimator: Any, *, dtype: DTypeLike | list[DTypeLike]) -> _na
     with reading(estimator):
         names, notes = _describe_input(estimator)
         given = dtype if isinstance(dtype, list) else [dtype] * len(names)
-        table, program = _read_all(estimator, names, [np.dtype(each) for each in given])
+        dtypes = [np.dtype(each) for each in given]
+        # For float64 the kind of frame changes no number, so this shows what polars would need.
+        is_polars |= set(dtypes) == {FLOAT64}
+        table, program = _read_all(estimator, names, dtypes, is_polars)
         parts = table.folder.build(program.forests)
         parts.head = program.head()
         rounds = own_name(estimator) in READERS and not own_name(estimator).startswith("Hist")
@@ -58,6 +64,8 @@ def _notes_on_input(findings: Findings, names: list[str]) -> dict[str, str]:
     notes = {"sparse_absent": meanings.pop() if len(meanings) == 1 else "refused"}
     if findings.float32_groups:
         notes["float32_groups"] = json.dumps(sorted(findings.float32_groups))
+    if any(not findings.taken_from_polars.isdisjoint(group) for group in findings.float32_groups):
+        notes["float32_from_polars"] = "1"
     if ignored := [i for i, name in enumerate(names) if name and i not in findings.used_columns]:
         notes["ignored_columns"] = json.dumps(ignored)
     return notes
@@ -108,18 +116,18 @@ def _describe_input(estimator: Any) -> tuple[list[str], dict[str, str]]:
 
 
 def _read_all(
-    estimator: Any, names: list[str], dtypes: list[np.dtype[Any]]
+    estimator: Any, names: list[str], dtypes: list[np.dtype[Any]], is_polars: bool
 ) -> tuple[Table, Program]:
     folder = Folder(names, [dtype == FLOAT32 for dtype in dtypes])
-    table = Table(folder, Findings(), folder.inputs, dtypes)
+    known = names if any(names) else None
+    table = Table(folder, Findings(), folder.inputs, dtypes, names=known, is_polars=is_polars)
     program = _read(estimator, table)
     # An array that holds text holds objects, and a later step reads the numbers in it as float64.
     # Which columns are text shows only once they reach an encoder, so that may take a second look.
     texts = {i for i in folder.text_columns() if dtypes[i] != OBJECT}
     if texts and FLOAT32 in dtypes:
-        return _read_all(
-            estimator, names, [OBJECT if i in texts else d for i, d in enumerate(dtypes)]
-        )
+        with_texts = [OBJECT if i in texts else dtype for i, dtype in enumerate(dtypes)]
+        return _read_all(estimator, names, with_texts, is_polars)
     return table, program
 
 

@@ -1,6 +1,7 @@
 """Following the steps of a pipeline, from one table to the next."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,15 +26,33 @@ def follow(step: Any, table: Table) -> Table:
     if own_name(step) not in _CONTAINERS:
         table.record_use()
     with reading(step):
-        return _STEPS[own_name(step)](step, table)
+        if own_name(step) in _HOLDERS:
+            return _STEPS[own_name(step)](step, table)
+        table.require_names(getattr(step, "feature_names_in_", ()))
+        result = _STEPS[own_name(step)](step, table)
+        if not _gives_frames(step):
+            return result
+        is_polars = _output_of(step) == "polars"
+        return replace(result, names=_names_given(step), is_polars=is_polars)
+
+
+def _output_of(step: Any) -> str:
+    from sklearn import get_config
+
+    chosen = getattr(step, "_sklearn_output_config", {}).get("transform")
+    return str(chosen or get_config()["transform_output"])
 
 
 def _gives_frames(step: Any) -> bool:
     """Whether its output is a DataFrame, in which each column keeps its own type."""
-    from sklearn import get_config
+    return _output_of(step) != "default"
 
-    chosen = getattr(step, "_sklearn_output_config", {}).get("transform")
-    return bool((chosen or get_config()["transform_output"]) != "default")
+
+def _names_given(step: Any) -> list[str] | None:
+    try:
+        return list(step.get_feature_names_out())
+    except (AttributeError, ValueError):  # A part of it does not say, or two parts clash.
+        return None
 
 
 def _follow_pipeline(pipeline: Any, table: Table) -> Table:
@@ -65,21 +84,22 @@ def _follow_union(union: Any, table: Table) -> Table:
 
 def _weighted(whole: Any, name: str, block: Table) -> Table:
     weight = (whole.transformer_weights or {}).get(name)
-    return block if weight is None or not len(block) else weigh(block, weight)
+    return block if weight is None or not len(block) else weigh(block.as_array(), weight)
 
 
 def _joined(whole: Any, blocks: list[Table], table: Table) -> Table:
-    joined = table.stack(blocks)
-    return joined if _gives_frames(whole) else joined.as_array()
+    if _gives_frames(whole):
+        return table.stack(blocks)
+    return table.stack([block.as_array() for block in blocks]).as_array()
 
 
 def _select(selector: Any, table: Table) -> Table:
     support = selector.get_support()
     table.require_width(len(support))
-    if not _gives_frames(selector):
+    if table.is_polars or not _gives_frames(selector):
         table = table.as_array()
-        if not takes_nan(selector):
-            table.refuse_missing(selector)
+    if not (_gives_frames(selector) or takes_nan(selector)):
+        table.refuse_missing(selector)
     return table.take(np.flatnonzero(support))
 
 
@@ -92,7 +112,8 @@ def _pass_through(step: Any, table: Table) -> Table:
     return table.as_array() if step.validate else table
 
 
-_CONTAINERS = ("ColumnTransformer", "FeatureUnion", "FrozenEstimator", "Pipeline")
+_HOLDERS = ("FrozenEstimator", "Pipeline")  # These hand on whatever their steps give.
+_CONTAINERS = ("ColumnTransformer", "FeatureUnion", *_HOLDERS)
 _SELECTORS = (
     "GenericUnivariateSelect",
     "RFE",

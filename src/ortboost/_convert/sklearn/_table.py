@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ortboost._columns import listed
 from ortboost._convert.sklearn._fitted import name_of
-from ortboost._convert.sklearn._program import FLOAT32, FLOAT64
+from ortboost._convert.sklearn._program import FLOAT64
 from ortboost._errors import OrtboostError
 from ortboost._fold import Feature, Folder, NumberFeature, TextColumn, blank_zeros
 
@@ -23,6 +24,8 @@ class Findings:
     absent_meanings: set[str] = field(default_factory=set)
     # The input columns of each step whose rounding depends on their type.
     float32_groups: set[tuple[int, ...]] = field(default_factory=set)
+    # The columns that go from a polars frame into an array, and keep their type.
+    taken_from_polars: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Table:
     dtypes: Sequence[np.dtype[Any]]
     # For a sparse matrix, the features as they were when it was made: it lacks their zeros.
     sparse_since: Sequence[Feature] | None = None
+    names: Sequence[str] | None = None  # Those of a frame's columns, if they are known.
+    # A step that needs floats does not look at the types of a polars frame, and takes float64.
+    is_polars: bool = False
 
     def __len__(self) -> int:
         return len(self.features)
@@ -54,11 +60,22 @@ class Table:
     @property
     def float_type(self) -> np.dtype[Any]:
         """What a step that needs floats converts the columns to."""
-        return FLOAT32 if self.dtype == FLOAT32 else FLOAT64
+        return self.dtype if self.dtype.kind == "f" and not self.is_polars else FLOAT64
 
     def require_width(self, width: int) -> None:
         if len(self) != width:
             raise OrtboostError(f"it takes {width} features, but gets {len(self)}")
+
+    def require_names(self, fitted: Iterable[str]) -> None:
+        """Some steps find their columns by name, but here all are followed by position."""
+        own, given = list(fitted), self.names or ()
+        # CatBoost forgets some names, and LightGBM stores "a b" as "a_b".
+        pairs = zip(own, given, strict=False)
+        if any(a and b and a.replace(" ", "_") != b.replace(" ", "_") for a, b in pairs):
+            raise OrtboostError(
+                f"it was fitted on the columns {listed(own)}, but gets {listed(given)}. Fit all "
+                "parts on the same columns, in the same order"
+            )
 
     def numbers(self) -> list[Feature]:
         for feature in self.features:
@@ -97,18 +114,24 @@ class Table:
                 is_raw = isinstance(feature, NumberFeature) and feature.is_unchanged
                 self.findings.absent_meanings.add(absent_means if is_raw else "refused")
 
-    def with_features(self, features: Sequence[Feature | TextColumn], dtype: np.dtype[Any]) -> Self:
+    def with_features(
+        self, features: Sequence[Feature | TextColumn], dtype: np.dtype[Any]
+    ) -> "Table":
         """An array of these features. A sparse matrix keeps the entries that it has."""
-        return replace(self, features=features, dtypes=[dtype] * len(features))
+        dtypes = [dtype] * len(features)
+        return Table(self.folder, self.findings, features, dtypes, self.sparse_since)
 
     def take(self, positions: Iterable[int]) -> Self:
         positions = list(positions)
         since = None if self.sparse_since is None else [self.sparse_since[i] for i in positions]
         features = [self.features[i] for i in positions]
         dtypes = [self.dtypes[i] for i in positions]
-        return replace(self, features=features, dtypes=dtypes, sparse_since=since)
+        names = self.names and [self.names[i] for i in positions]
+        return replace(self, features=features, dtypes=dtypes, sparse_since=since, names=names)
 
-    def as_array(self) -> Self:
+    def as_array(self) -> "Table":
+        if self.is_polars:
+            self.findings.taken_from_polars.update(feature.column for feature in self.features)
         return self.with_features(self.features, self.dtype) if len(self) else self
 
     def as_dense(self) -> Self:
@@ -122,9 +145,10 @@ class Table:
         features = [feature for block in blocks for feature in block.features]
         dtypes = [dtype for block in blocks for dtype in block.dtypes]
         if not any(block.is_sparse for block in blocks):
-            return replace(self, features=features, dtypes=dtypes, sparse_since=None)
+            is_polars = any(block.is_polars for block in blocks)
+            return Table(self.folder, self.findings, features, dtypes, is_polars=is_polars)
         since = [feature for block in blocks for feature in block.as_sparse().sparse_since or ()]
-        return replace(self, features=features, dtypes=dtypes, sparse_since=since)
+        return Table(self.folder, self.findings, features, dtypes, since)
 
     def with_absent_as_missing(self) -> Self:
         """The table as XGBoost sees it."""

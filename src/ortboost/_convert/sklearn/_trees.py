@@ -267,6 +267,7 @@ READERS: dict[str, Callable[[Any], TreeModel]] = {
 def read_trees(model: Any, table: Table) -> Program:
     forest, program = READERS[own_name(model)](model)
     table.require_width(model.n_features_in_)
+    table.require_names(getattr(model, "feature_names_in_", ()))
     probe = for_probing(model)
     if own_name(model).startswith("Hist") and model.is_categorical_ is not None:
         table = _with_categories_first(model, table)
