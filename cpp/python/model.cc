@@ -7,6 +7,7 @@
 
 #include "python/arrays.h"
 #include "python/trees.h"
+#include "trees/encode/used_columns.h"
 #include "trees/model/merge.h"
 #include "trees/storage/codec.h"
 
@@ -163,6 +164,7 @@ void BindModel(nb::module_& module) {
       .def_prop_ro("needs_float64_input", &Model::NeedsFloat64Input)
       .def_prop_ro("has_gpu_kernel", &Model::HasGpuKernel)
       .def_prop_ro("notes", [](const Model& model) { return model.parts().notes; })
+      .def("used_columns", trees::FindUsedColumns)
       .def("thresholds", Thresholds)
       .def("leaf_by_leaf", trees::LeafByLeaf)
       .def("sole_labels", trees::SoleLabels)

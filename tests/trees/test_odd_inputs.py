@@ -16,6 +16,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xgboost
+from sklearn.tree import DecisionTreeRegressor
 
 import ortboost
 from ortboost import _native
@@ -173,6 +174,24 @@ def test_lightgbm_saves_the_parameter_for_categories_as_it_was_given(declared):
     frame = pd.DataFrame({"c": pd.Categorical.from_codes(CODES, CITIES), "x": NUMBERS})
     estimator = fit("lightgbm", frame, categorical_feature=declared)
     assert_same(ortboost.Forest(estimator).predict(frame), estimator.predict(frame))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        catboost.CatBoostRegressor(4, **CATBOOST),
+        xgboost.XGBRegressor(n_estimators=2, n_jobs=1),
+        DecisionTreeRegressor(max_depth=4),
+    ],
+    ids=["catboost", "xgboost", "scikit-learn"],
+)
+def test_a_column_whose_name_is_empty(estimator):
+    """That is what polars and PyArrow call the index in a CSV file from pandas."""
+    frame = pd.DataFrame({"": CODES * 1.0, "x": NUMBERS})
+    forest = ortboost.Forest(estimator.fit(frame, TARGET))
+    assert_same(forest.predict(frame[["x", ""]]), estimator.predict(frame))
+    with pytest.raises(ValueError, match="there is no column ''"):
+        forest.predict(frame[["x"]])
 
 
 def test_an_interrupt_during_a_run_is_raised():

@@ -139,8 +139,6 @@ def _match(
 ) -> tuple[Sequence[int], Sequence[str], str | None]:
     """Return the positions of the model's columns in a table, their names, and any warning."""
     names = list(map(str, labels))
-    # CatBoost forgets the names of the features that it drops. Nothing reads those, so any will do.
-    wanted = [name or next(filter(None, wanted)) for name in wanted]
     found = ColumnNames(names)
     if spaces_as_underscores:
         wanted = found.with_spaces(wanted)

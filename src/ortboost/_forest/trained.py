@@ -63,6 +63,10 @@ class TrainedModel:
         self._is_number = is_number.tobytes()
         self.fed = fed = columns_to_feed(model)
         wanted = self.names and [self.names[column] for column in fed]
+        if conventions.trainer == "catboost" and "" in wanted:
+            # It forgets the names of the features that it drops. Any column will do for those.
+            used, other = set(model.used_columns()), next(filter(None, wanted))
+            wanted = [name if name or i in used else other for i, name in enumerate(wanted)]
         self._tables = TableReader(wanted, self.width, conventions.spaces_as_underscores)
         self._pipeline, self._mixed = pipeline, dict[str, NativeModel]()
         self._type_chooser = None
