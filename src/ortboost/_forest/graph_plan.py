@@ -28,13 +28,13 @@ from ortboost._passes.trees.nodes import (
     score_type,
     stored_forest,
     stored_input,
+    table_number_type,
 )
 from ortboost._session.session import InferenceSession
 
 Output = Callable[[Rows], Any]
 
-_WIDE = (TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)  # More than float32 holds.
-_NATIVE_INPUTS = (TensorProto.FLOAT, *_WIDE)
+_NATIVE_INPUTS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
 
 
 class GraphPlan:
@@ -146,8 +146,11 @@ class GraphPlan:
         is_whole = self._reads_the_inputs(node) and forest.column_count == self.input_columns
         if not is_whole or forest.matrix_holds_codes:
             return 0
-        is_wide = any(self._types[name].tensor_type.elem_type in _WIDE for name in self._inputs)
-        return TensorProto.DOUBLE if is_wide else TensorProto.FLOAT
+        types = [self._types[name].tensor_type.elem_type for name in self._inputs]
+        dtype = table_number_type(forest, list(map(helper.tensor_dtype_to_np_dtype, types)))
+        if not self.columns:  # The one matrix is cast as a whole, and its categories with it.
+            dtype = np.promote_types(dtype, self.input_dtype)
+        return int(helper.np_dtype_to_tensor_dtype(dtype))
 
     def _casting(self, native: NativeModel, method: Output) -> Output:
         """Apply the Cast that may stand before the trees. On a GPU, the method does that."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
@@ -119,16 +118,10 @@ def _pack(
     threads: int,
 ) -> NativeModel:
     decode = partial(_native.Model.decode, numpy_helper.to_array(stored))
-    dtype = _number_type(model, inputs) if _is_by_columns(node) else inputs[0].dtype
+    dtypes = [model_input.dtype for model_input in inputs]
+    dtype = nodes.table_number_type(model, dtypes) if _is_by_columns(node) else dtypes[0]
     score_dtype = helper.tensor_dtype_to_np_dtype(nodes.score_type(node))
     return NativeModel(model, decode, dtype, score_dtype, threads)
-
-
-def _number_type(model: _native.Model, inputs: Sequence[Input]) -> np.dtype[Any]:
-    """Return the type in which a Table operator joins its numbers, as table_kernel.cc does."""
-    categories = model.category_kinds if len(inputs) == model.column_count else {}
-    types = {i.dtype.name for place, i in enumerate(inputs) if place not in categories}
-    return np.dtype(np.float64 if types & {"float64", "int32", "int64"} else np.float32)
 
 
 def _is_matrix(converted: pa.RecordBatch) -> bool:

@@ -62,6 +62,13 @@ def score_type(node: NodeProto) -> int:
     return TensorProto.DOUBLE if node.op_type.endswith("Double") else TensorProto.FLOAT
 
 
+def table_number_type(model: _native.Model, inputs: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
+    """Return the type in which a Table node joins its inputs' numbers, as table_kernel.cc does."""
+    categories = model.category_kinds if len(inputs) == model.column_count else {}
+    numbers = {t for place, t in enumerate(inputs) if place not in categories and t.kind != "O"}
+    return np.result_type(np.float32, *numbers)
+
+
 def output_types(node: NodeProto, model: _native.Model) -> dict[str, TypeProto]:
     """Return the types and shapes of the outputs of one of our nodes, by name."""
     *labels, scores = node.output

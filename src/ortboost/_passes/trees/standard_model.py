@@ -11,7 +11,7 @@ from ortboost._errors import OrtboostError
 from ortboost._native import ColumnKind, OnUnknown, Precision
 from ortboost._onnx import graphs
 from ortboost._passes.trees.graph_writer import BOOL, FLOAT32, FLOAT64, INT64, GraphWriter, Value
-from ortboost._passes.trees.nodes import is_table_node, score_type
+from ortboost._passes.trees.nodes import is_table_node, score_type, table_number_type
 from ortboost._passes.trees.standard_head import HeadWriter
 
 # What `_native.standard_forest` and the look-ups here give for NaN, and for what is refused.
@@ -20,12 +20,9 @@ _MISSING, _REFUSED = -1.0, -2.0
 
 def compares_float64(node: NodeProto, model: _native.Model, inputs: Sequence[Value]) -> bool:
     """Whether our operator would keep the numbers of these inputs in float64."""
-    if _is_bare_matrix(node):
-        return model.keeps_float64_input and inputs[0].dtype == FLOAT64
-    categories = model.category_kinds if len(inputs) == model.column_count else {}
-    numbers = [value.dtype for i, value in enumerate(inputs) if i not in categories]
-    is_wide = any(dtype.kind != "O" and not np.can_cast(dtype, FLOAT32) for dtype in numbers)
-    return model.keeps_float64_input and is_wide
+    dtypes = [value.dtype for value in inputs]
+    dtype = dtypes[0] if _is_bare_matrix(node) else table_number_type(model, dtypes)
+    return model.keeps_float64_input and dtype == FLOAT64
 
 
 def write_standard(
