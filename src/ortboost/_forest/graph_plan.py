@@ -172,11 +172,7 @@ class GraphPlan:
     def _unchanged_source(self, name: str) -> str:
         """Go back through the nodes that change nothing, which exporters leave around trees."""
         cast_to: set[int] = set()
-        source, seen = name, set()
-        while (node := self._producers.get(source)) and self._keeps_values(node):
-            if source in seen:  # ONNX Runtime will report the cycle.
-                break
-            seen.add(source)
+        for node in graphs.copying_nodes(name, self._producers, self._keeps_values):
             if graphs.is_standard(node, "Cast"):
                 cast_to.add(graphs.attribute(node, "to"))
             source = node.input[0]

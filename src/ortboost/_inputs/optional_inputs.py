@@ -4,7 +4,7 @@ ML.NET exports the label as an input, and copies every input to an output. Nobod
 the rows that they want scored, so such an input may be absent from the data.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from onnx import GraphProto, NodeProto
 
@@ -17,7 +17,11 @@ _COPYING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "LabelEncoder
 def copied_inputs(graph: GraphProto) -> dict[str, str]:
     """Map each output that is only a copy of an input to that input."""
     producers, constants = graphs.producers(graph.node), graphs.constants(graph)
-    sources = {o.name: _copied_value(o.name, producers, constants) for o in graph.output}
+
+    def copies(node: NodeProto) -> bool:
+        return graphs.is_standard(node, *_COPYING) and all(n in constants for n in node.input[1:])
+
+    sources = {o.name: graphs.original_of(o.name, producers, copies) for o in graph.output}
     inputs = {value.name for value in graph.input}
     return {output: source for output, source in sources.items() if source in inputs}
 
@@ -34,18 +38,6 @@ def optional_inputs(graph: GraphProto) -> dict[str, list[str]]:
         if source in optional:
             optional[source].append(output)
     return optional
-
-
-def _copied_value(name: str, producers: Mapping[str, NodeProto], constants: Container[str]) -> str:
-    """Follow a value back for as long as it is a copy of another."""
-    for _ in producers:  # A damaged graph may have a cycle.
-        node = producers.get(name)
-        if node is None or not node.input or not graphs.is_standard(node, *_COPYING):
-            break
-        if any(other not in constants for other in node.input[1:]):
-            break
-        name = node.input[0]
-    return name
 
 
 def _ancestors(names: Iterable[str], producers: Mapping[str, NodeProto]) -> set[str]:

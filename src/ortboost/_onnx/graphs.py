@@ -6,7 +6,7 @@ more than ONNX Runtime's whole load.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
@@ -70,6 +70,25 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 def producers(nodes: Iterable[NodeProto]) -> dict[str, NodeProto]:
     """Map each value that one of these nodes makes to that node."""
     return {name: node for node in nodes for name in node.output if name}
+
+
+def copying_nodes(
+    name: str, made_by: Mapping[str, NodeProto], copies: Callable[[NodeProto], bool]
+) -> Iterator[NodeProto]:
+    """Go back from a value through the nodes that only copy their first input, and yield those."""
+    for _ in made_by:  # A damaged graph may have a cycle.
+        node = made_by.get(name)
+        if not (node and node.input and copies(node)):
+            return
+        yield node
+        name = node.input[0]
+
+
+def original_of(
+    name: str, made_by: Mapping[str, NodeProto], copies: Callable[[NodeProto], bool]
+) -> str:
+    """Return the value at which `copying_nodes` ends."""
+    return [name, *(node.input[0] for node in copying_nodes(name, made_by, copies))][-1]
 
 
 def consumers(graph: GraphProto) -> dict[str, list[NodeProto]]:

@@ -58,7 +58,7 @@ def take_out_trees(model: ModelProto, inputs: Sequence[Input], threads: int) -> 
         if not nodes.is_forest_node(node):
             continue
         forest = nodes.stored_forest(node, constants)
-        sources = [_before_copies(name, producers) for name in nodes.data_inputs(node)]
+        sources = [graphs.original_of(n, producers, _is_identity) for n in nodes.data_inputs(node)]
         read = [required[name] for name in sources if name in required]
         if len(read) != len(sources) or not _can_read_columns(node, forest, read):
             continue
@@ -86,13 +86,8 @@ def take_out_trees(model: ModelProto, inputs: Sequence[Input], threads: int) -> 
     return taken
 
 
-def _before_copies(name: str, producers: Mapping[str, NodeProto]) -> str:
-    for _ in producers:  # A damaged graph may have a cycle.
-        node = producers.get(name)
-        if not (node and node.input and graphs.is_standard(node, "Identity")):
-            break
-        name = node.input[0]
-    return name
+def _is_identity(node: NodeProto) -> bool:
+    return graphs.is_standard(node, "Identity")
 
 
 def _is_by_columns(node: NodeProto) -> bool:
