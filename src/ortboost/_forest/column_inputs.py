@@ -9,7 +9,7 @@ from onnx import ValueInfoProto, helper
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost._forest.native_model import Array
-from ortboost._inputs.encoded_columns import EncodedColumns
+from ortboost._passes.encoded_columns import EncodedColumns
 
 
 class ColumnInputs:

@@ -18,11 +18,11 @@ from ortboost._forest.graph_plan import GraphPlan, Output
 from ortboost._forest.native_model import Array, Rows, as_rows
 from ortboost._forest.tables import CALLER_OF_FOREST, TableReader, as_csr
 from ortboost._forest.trained import TrainedModel
-from ortboost._inputs.boundaries import find_encoders
-from ortboost._inputs.encoded_columns import encoded_columns, keep_encoded_columns
 from ortboost._onnx.column_names import stored_columns
 from ortboost._onnx.converted import converted_model
 from ortboost._onnx.model_files import load_model
+from ortboost._passes.encoded_columns import encoded_columns
+from ortboost._passes.tracing import find_encoders
 from ortboost._passes.zipmap import zipmap_keys
 
 _USE_THE_TRAINERS = "Give Forest the trainer's own file or the fitted model"
@@ -51,9 +51,7 @@ class ExportedModel:
 
     def __init__(self, model: ModelProto, threads: int) -> None:
         keys = next(iter(zipmap_keys(model).values()), None)
-        encoded = encoded_columns(model)
         _passes.apply(model, _passes.Options(drop_zipmap=True))
-        keep_encoded_columns(encoded, model)  # A pickle holds the rewritten model.
         # Protobuf frees the replaced nodes only with their model, so a copy is kept.
         self._model = load_model(model)
         plan = GraphPlan(self._model, threads)
@@ -76,7 +74,7 @@ class ExportedModel:
         self.classes = plan.classes_of(names[0])
         if self.classes is None and keys:
             self.classes = np.array(keys, object if isinstance(keys[0], str) else None)
-        words = plan.columns.missing_texts(encoded) if plan.columns else {}
+        words = plan.columns.missing_texts(encoded_columns(model)) if plan.columns else {}
         self._tables = TableReader(
             self.names, self.width, spaces_as_underscores=False, missing_texts=words
         )

@@ -11,7 +11,6 @@ from ortboost import _passes
 from ortboost._convert.explanations import parse_outputs
 from ortboost._convert.sources import ConvertOptions, TrainedSource, identify
 from ortboost._errors import OrtboostError
-from ortboost._inputs.encoded_columns import encoded_columns, keep_encoded_columns
 from ortboost._inputs.random_rows import draw_samples
 from ortboost._inputs.samples import Samples
 from ortboost._inputs.sizes import Sizes
@@ -181,7 +180,6 @@ def _rewrite(original: ModelProto, options: _passes.Options) -> Rewrite:
     seeded = randomness.add_seeds(before)
     after = load_model(before)
     decisions = _passes.apply(after, options)
-    keep_encoded_columns(encoded_columns(before), after)
     list(forests_in(after.graph))  # Checks the forests of a model that was rewritten before.
     return Rewrite(before, after, options, decisions, seeded)
 

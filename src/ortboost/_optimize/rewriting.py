@@ -3,7 +3,6 @@
 from onnx import ModelProto
 
 from ortboost import _passes
-from ortboost._inputs.encoded_columns import encoded_columns, keep_encoded_columns
 from ortboost._onnx.model_files import ModelSource, load_model
 from ortboost._onnx.providers import provider_of
 
@@ -29,9 +28,7 @@ def rewrite(
     """
     provider = provider_of(target)
     result = load_model(model)
-    encoded = encoded_columns(result)
     _passes.apply(result, _passes.Options(corrections, drop_zipmap, provider if fuse else None))
-    keep_encoded_columns(encoded, result)
     if free_batch:
         # Imported here, so that a plain rewrite does not load ONNX Runtime.
         from ortboost._optimize.free_batch import with_free_batch

@@ -33,9 +33,12 @@ def apply(model: ModelProto, options: Options) -> list[Decision]:
     drop_unread_scores(model)
     if _has_preprocessing(model):
         # Imported here, so that opening a bare forest does not pay for it.
+        from ortboost._passes.encoded_columns import encoded_columns, keep_encoded_columns
         from ortboost._passes.pipelines import fold_pipelines
 
+        encoded = encoded_columns(model)
         decisions += fold_pipelines(model)
+        keep_encoded_columns(encoded, model)
     decisions += dropped
     if options.fuse_for:
         # Imported here, so that opening a tree model does not pay for it.

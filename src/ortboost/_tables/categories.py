@@ -7,8 +7,8 @@ import pyarrow as pa
 from onnx import ModelProto
 
 from ortboost._columns import codes_warning, no_categories_error
-from ortboost._inputs.encoded_columns import encoded_columns
 from ortboost._inputs.samples import Input
+from ortboost._passes.encoded_columns import encoded_columns
 
 
 class Categories:

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from onnx import ModelProto, NodeProto, TensorProto
 
 from ortboost._errors import OrtboostError
-from ortboost._inputs.boundaries import find_encoders
 from ortboost._onnx import graphs
+from ortboost._passes.tracing import find_encoders
 
 EncodedColumns = dict[tuple[str, int], str]
 """For an input's name and a column of it: the model's word for a missing text, or else ""."""
