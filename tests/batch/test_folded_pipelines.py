@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 from tables import echo, write
 
 import ortboost
+from ortboost._inputs.user_data import read_samples
 from ortboost._tables import casting
 from ortboost.batch import Scorer
 
@@ -73,6 +74,15 @@ def test_optimize_keeps_what_the_encoders_told(case, command, scores):
     write("rows.parquet", table)
     assert "folded" in command("optimize", "export.onnx", "-o", "model.onnx", "--data=rows.parquet")
     assert scores("rows.parquet") == {"variable": expected}
+
+
+def test_the_nulls_of_a_table_in_memory_are_fed_as_those_of_a_file(case):
+    model, table, expected = case
+    for rows in (table, table.to_pandas()):
+        samples = read_samples(model, rows)
+        assert set(samples.arrays["city"].ravel()) == {"Ely", "Oslo", "nan"}
+        (found,) = ortboost.InferenceSession(model).run(None, samples.arrays)
+        assert found.ravel().tolist() == expected
 
 
 def test_an_unknown_category_is_named_with_its_row_in_the_file(case, scores):

@@ -16,8 +16,8 @@ from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
 from ortboost._forest.graph_plan import GraphPlan, Output
 from ortboost._forest.native_model import Array, Rows, as_rows
-from ortboost._forest.tables import CALLER_OF_FOREST, TableReader, as_csr
 from ortboost._forest.trained import TrainedModel
+from ortboost._inputs.tables import CALLER_OF_FOREST, TableReader, as_csr
 from ortboost._onnx.column_names import stored_columns
 from ortboost._onnx.converted import converted_model
 from ortboost._onnx.model_files import load_model

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ortboost._convert.conventions import Conventions
-from ortboost._forest.tables import TableReader
+from ortboost._inputs.tables import TableReader
 
 POLARS = "polars:"
 """Stands before the letters of a polars frame."""

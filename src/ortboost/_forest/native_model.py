@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ortboost import _native
 from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import GpuArray
-from ortboost._forest.tables import CALLER_OF_FOREST
+from ortboost._inputs.tables import CALLER_OF_FOREST
 
 Array = NDArray[Any]
 Rows = Array | _native.Table | _native.SparseMatrix | GpuArray

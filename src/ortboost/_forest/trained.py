@@ -23,7 +23,7 @@ from ortboost._errors import OrtboostError
 from ortboost._forest.gpu_arrays import as_gpu_array
 from ortboost._forest.mixed_types import FLOAT16, POLARS, TypeChooser
 from ortboost._forest.native_model import Array, NativeModel, Rows, as_rows, beside, on_host
-from ortboost._forest.tables import TableReader, as_csr
+from ortboost._inputs.tables import TableReader, as_csr
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _FLOAT_TYPES: dict[str, np.dtype[Any]] = {"float32": FLOAT32, "float64": FLOAT64}

@@ -3,6 +3,7 @@
 import os
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
@@ -14,8 +15,9 @@ from onnx import ModelProto
 
 from ortboost._errors import OrtboostError
 from ortboost._inputs.samples import Input, Samples, model_inputs
-from ortboost._inputs.user_tables import arrays_by_name
+from ortboost._inputs.tables import TableReader
 from ortboost._onnx.column_names import stored_columns
+from ortboost._passes.encoded_columns import encoded_columns
 
 UserData = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 
@@ -29,7 +31,7 @@ def read_samples(model: ModelProto, data: UserData) -> Samples:
     given: Any = load_arrays(Path(data)) if isinstance(data, str | os.PathLike) else data
     required = [i for i in inputs if not i.is_optional] or inputs
     if not isinstance(given, Mapping):
-        given = arrays_by_name(given, required, stored_columns(model)) or {"": given}
+        given = _arrays_by_name(given, model, required) or {"": given}
     if len(required) == len(given) == 1:
         given = {required[0].name: next(iter(given.values()))}
     if missing := [i.name for i in required if i.name not in given]:
@@ -64,6 +66,30 @@ def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
         else:
             cause = "is not a .npy or .npz file, or is cut short"
         raise OrtboostError(f"{path} {cause}") from error
+
+
+def _arrays_by_name(
+    given: Any, model: ModelProto, inputs: Sequence[Input]
+) -> dict[str, NDArray[Any]] | None:
+    """Return an array for each input, if this is a table and the model names all its columns."""
+    names = stored_columns(model) or [i.name for i in inputs if len(inputs) > 1 or i.width == 1]
+    places = [(i, column) for i in inputs for column in range(i.width or 1)]
+    if not hasattr(given, "columns") or len(names) != len(places):
+        return None
+    if (found := TableReader(names, len(names), spaces_as_underscores=True).read(given)) is None:
+        return None
+    (table, labels), words = found, encoded_columns(model)
+    columns = defaultdict(list)
+    for place, (model_input, column) in enumerate(places):
+        cells, takes_text = table.cells(place), model_input.dtype == object
+        if not takes_text and any(isinstance(cell, str) for cell in cells):
+            raise OrtboostError(
+                f"column {labels[place]!r} holds text, but the model takes numbers there"
+            )
+        missing = words.get((model_input.name, column), "") if takes_text else np.nan
+        filled = [missing if cell is None else cell for cell in cells]
+        columns[model_input.name].append(np.array(filled, object if takes_text else None))
+    return {name: np.column_stack(own) for name, own in columns.items()}
 
 
 def _fit(model_input: Input, array: NDArray[Any]) -> NDArray[Any]:

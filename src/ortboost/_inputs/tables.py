@@ -15,10 +15,10 @@ import numpy as np
 from ortboost import _native
 from ortboost._columns import ColumnNames, listed, position_warning
 from ortboost._errors import OrtboostError
-from ortboost._forest.pandas_columns import PandasColumns, arrays_of
+from ortboost._inputs.pandas_columns import PandasColumns, arrays_of
 
 CALLER_OF_FOREST = 5
-"""The `stacklevel` of a warning in `TableReader.read`, or in a method beside that call."""
+"""The `stacklevel` of a warning where `Forest` calls `TableReader.read`, or beside that call."""
 
 
 class TableReader:
