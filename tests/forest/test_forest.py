@@ -195,3 +195,42 @@ def test_an_input_that_ml_net_only_copies_is_optional():
         model.graph.node.append(helper.make_node("Identity", [name], [f"{name}.output"]))
         model.graph.output.insert(0, helper.make_empty_tensor_value_info(f"{name}.output"))
     assert ortboost.Forest(model).predict([[0], [1]]).tolist() == [[1], [2]]
+
+
+def picking_from_a_list(*before, **options):
+    """The last node, as exporters end ensembles with it, refuses an empty array."""
+    nodes = [
+        helper.make_node("Cast", ["y"], ["place"], to=onnx.TensorProto.INT64),
+        helper.make_node("ArrayFeatureExtractor", ["list", "place"], ["z"], domain="ai.onnx.ml"),
+        helper.make_node("Transpose", ["z"], ["picked"]),
+    ]
+    trees = regressor_node([(0, "LEQ", 0.5, 1.0, 2.0)], "features")
+    listed = numpy_helper.from_array(np.array([10, 20, 30], np.float32), "list")
+    return model_of(*before, trees, *nodes, shape=[None, 1], initializer=[listed], **options)
+
+
+def test_a_table_without_rows_gives_an_empty_result():
+    other = helper.make_tensor_value_info("other", onnx.TensorProto.FLOAT, [None, 1])
+    join = helper.make_node("Concat", ["x", "other"], ["features"], axis=1)
+    forest = ortboost.Forest(picking_from_a_list(join, inputs=[other]))
+    rows = pd.DataFrame({"x": [0.0, 1.0], "other": [0.0, 0.0]})
+    assert forest.predict(rows).tolist() == [[20], [30]]
+    assert forest.predict(rows[:0]).shape == (0, 1)
+
+
+def test_a_matrix_without_rows_is_not_refused_by_an_encoder():
+    encoder = helper.make_node(
+        "OneHotEncoder", ["x"], ["hot"], domain="ai.onnx.ml", cats_int64s=[5, 7], zeros=0
+    )
+    flatten = helper.make_node("Flatten", ["hot"], ["features"])
+    forest = ortboost.Forest(picking_from_a_list(encoder, flatten, x_type=onnx.TensorProto.INT64))
+    assert forest.predict([[7], [5]]).tolist() == [[20], [30]]
+    assert forest.predict(np.empty((0, 1), np.int64)).shape == (0, 1)
+
+
+def test_integers_that_the_input_cannot_hold_are_refused():
+    trees = regressor_node([(0, "LEQ", 0.5, 1.0, 2.0)])
+    forest = ortboost.Forest(model_of(trees, x_type=onnx.TensorProto.INT32))
+    assert forest.predict([[7]]).tolist() == [[2]]
+    with pytest.raises(ortboost.OrtboostError, match="takes int32, which cannot hold all values"):
+        forest.predict([[2**31]])

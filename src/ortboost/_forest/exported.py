@@ -151,7 +151,9 @@ class ExportedModel:
     def _matrix(self, matrix: Array) -> Any:
         if matrix.dtype != self._dtype or not matrix.flags.aligned:
             self._require_castable(matrix.dtype)
-            matrix = matrix.astype(self._dtype)
+            given, matrix = matrix, matrix.astype(self._dtype)
+            if self._dtype.kind in "iu" and (matrix != given).any():
+                raise OrtboostError(f"the model takes {self._dtype}, which cannot hold all values")
         return as_rows(matrix, self.width)
 
     def _require_castable(self, dtype: np.dtype[Any]) -> None:

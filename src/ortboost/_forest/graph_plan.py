@@ -227,20 +227,23 @@ class GraphPlan:
             (self._casting(native, native.outputs), list(node.output))
             for native, node in natives.items()
         ]
-        inputs, dtype, columns = set(self._inputs).intersection(fed), self.input_dtype, self.columns
+        inputs, columns = set(self._inputs).intersection(fed), self.columns
+        # Some operators refuse an empty array. But an encoder of columns may refuse a made-up row.
+        takes_blank_row = not (columns and inputs)
 
         def finish(x: Any, values: dict[str, Any]) -> Any:
             for compute, names in native_outputs:
                 values.update(zip(names, compute(x), strict=True))
             feeds = {name: on_host(x, values[name]) for name in fed}
+            is_empty = takes_blank_row and not all(map(len, feeds.values()))
+            if is_empty:
+                feeds = {name: _blank_row(feed) for name, feed in feeds.items()}
             with one_line_errors("the model fails on these rows"):
                 (result,) = session.run(None, feeds)
-            return beside(x, result)
+            return beside(x, _no_rows(result) if is_empty else result)
 
         def run_on_matrix(x: Any) -> Any:
             matrix = x if isinstance(x, np.ndarray) else x.array
-            if not len(matrix):  # Some operators refuse an empty array.
-                return beside(x, _no_rows(run_on_matrix(np.zeros((1, matrix.shape[1]), dtype))))
             return finish(x, dict.fromkeys(inputs, matrix))
 
         def run_on_table(table: Any) -> Any:
@@ -256,6 +259,10 @@ def _decode(stored: TensorProto) -> _native.Model:
 
 def _has_trees(node: NodeProto) -> bool:
     return is_forest_node(node) or is_tree_node(node)
+
+
+def _blank_row(like: Array) -> Array:
+    return np.full((1, *like.shape[1:]), "" if like.dtype == object else 0, like.dtype)
 
 
 def _no_rows(result: Any) -> Any:
