@@ -277,6 +277,11 @@ def test_linear_leaves_read_the_preprocessed_values():
     check(make_pipeline(StandardScaler(), lightgbm(linear_tree=True)), columns=NUMBERS)
 
 
+def test_a_step_that_only_renames_the_columns():
+    rename = preprocessing.FunctionTransformer(feature_names_out=lambda _, names: names + "!")
+    check(make_pipeline(rename, xgboost()), columns=NUMBERS)
+
+
 def test_frozen_steps():
     prepare = fitted(columns(StandardScaler(), one_hot()))
     check(FrozenEstimator(fitted(make_pipeline(FrozenEstimator(prepare), xgboost()))))

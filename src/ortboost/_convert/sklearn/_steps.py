@@ -107,6 +107,8 @@ def _pass_through(step: Any, table: Table) -> Table:
     if step.func is not None:
         function = getattr(step.func, "__name__", "its function")
         raise RefusalError(step, f"ortboost cannot know what {function} does")
+    if table.names and callable(step.feature_names_out):
+        table = replace(table, names=_names_given(step))
     if step.validate:
         table.refuse_missing(step)
     return table.as_array() if step.validate else table
