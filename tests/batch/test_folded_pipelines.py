@@ -8,10 +8,11 @@ import pytest
 from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import StackingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tables import echo, write
 
 import ortboost
@@ -83,6 +84,18 @@ def test_the_nulls_of_a_table_in_memory_are_fed_as_those_of_a_file(case):
         assert set(samples.arrays["city"].ravel()) == {"Ely", "Oslo", "nan"}
         (found,) = ortboost.InferenceSession(model).run(None, samples.arrays)
         assert found.ravel().tolist() == expected
+
+
+def test_no_rows_pass_a_stack_whose_encoder_stays_on_onnx_runtime():
+    rows = pd.DataFrame({"city": ["Ely", "Oslo", "Lima"] * 10, "age": np.arange(30, dtype="f4")})
+    steps = make_column_transformer((OneHotEncoder(), ["city"]), (StandardScaler(), ["age"]))
+    stack = StackingClassifier([("tree", DecisionTreeClassifier())], cv=2, passthrough=True)
+    pipeline = make_pipeline(steps, stack).fit(rows, rows.city == "Ely")
+    model = convert_sklearn(pipeline, "stack", TYPES[::3], options={id(stack): {"zipmap": False}})
+    forest, scorer = ortboost.Forest(model), Scorer(model)
+    assert forest.predict(rows[:0]).shape == (0,)
+    assert forest.predict_proba(rows[:0]).shape == (0, 2)
+    assert scorer(pa.table(rows)[:0]).schema == scorer(rows).schema
 
 
 def test_an_unknown_category_is_named_with_its_row_in_the_file(case, scores):

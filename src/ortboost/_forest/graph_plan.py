@@ -17,6 +17,7 @@ from ortboost._errors import OrtboostError
 from ortboost._forest.column_inputs import ColumnInputs
 from ortboost._forest.native_model import Array, NativeModel, Rows, beside, on_host
 from ortboost._inputs.optional_inputs import copied_inputs, optional_inputs
+from ortboost._inputs.random_rows import stand_in_row
 from ortboost._onnx import graphs
 from ortboost._onnx.runtime import one_line_errors, session_options
 from ortboost._passes.trees.nodes import (
@@ -228,16 +229,13 @@ class GraphPlan:
             for native, node in natives.items()
         ]
         inputs, columns = set(self._inputs).intersection(fed), self.columns
-        # Some operators refuse an empty array. But an encoder of columns may refuse a made-up row.
-        takes_blank_row = not (columns and inputs)
 
         def finish(x: Any, values: dict[str, Any]) -> Any:
             for compute, names in native_outputs:
                 values.update(zip(names, compute(x), strict=True))
             feeds = {name: on_host(x, values[name]) for name in fed}
-            is_empty = takes_blank_row and not all(map(len, feeds.values()))
-            if is_empty:
-                feeds = {name: _blank_row(feed) for name, feed in feeds.items()}
+            if is_empty := not all(map(len, feeds.values())):
+                feeds = stand_in_row(self._model, feeds)
             with one_line_errors("the model fails on these rows"):
                 (result,) = session.run(None, feeds)
             return beside(x, _no_rows(result) if is_empty else result)
@@ -259,10 +257,6 @@ def _decode(stored: TensorProto) -> _native.Model:
 
 def _has_trees(node: NodeProto) -> bool:
     return is_forest_node(node) or is_tree_node(node)
-
-
-def _blank_row(like: Array) -> Array:
-    return np.full((1, *like.shape[1:]), "" if like.dtype == object else 0, like.dtype)
 
 
 def _no_rows(result: Any) -> Any:

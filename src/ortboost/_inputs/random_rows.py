@@ -1,5 +1,6 @@
 """Making up inputs for a model, the same on every run."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -44,6 +45,22 @@ def draw_samples(
         if model_input.keys:
             _leave_out_keys(rng, arrays[model_input.name])
     return Samples(inputs, arrays)
+
+
+def stand_in_row(model: ModelProto, empty: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Return one row in the place of arrays without rows, which some operators refuse.
+
+    An encoder may refuse a blank row in turn, so the model's inputs get categories that it knows.
+    """
+    drawn = draw_samples(model, 2).arrays  # The second row has no NaN among its numbers.
+    row = {}
+    for name, array in empty.items():
+        shape = (1, *array.shape[1:])
+        if name in drawn and drawn[name][1:2].shape == shape:
+            row[name] = drawn[name][1:2]
+        else:
+            row[name] = np.full(shape, "" if array.dtype == object else 0, array.dtype)
+    return row
 
 
 def _leave_out_keys(rng: np.random.Generator, matrix: NDArray[Any]) -> None:

@@ -15,6 +15,7 @@ from onnx import ModelProto
 from ortboost import _passes
 from ortboost._errors import OrtboostError
 from ortboost._inputs.optional_inputs import optional_inputs
+from ortboost._inputs.random_rows import stand_in_row
 from ortboost._inputs.samples import Input
 from ortboost._onnx import graphs
 from ortboost._onnx.model_files import load_model
@@ -86,7 +87,7 @@ class _OpenModel:
         trees: list[ColumnTrees],
         fixed_rows: int | None,
     ) -> None:
-        self._trees, self._fixed_rows = trees, fixed_rows
+        self._original, self._trees, self._fixed_rows = original, trees, fixed_rows
         self._copies = optional_inputs(original.graph)
         left = {value.name for value in model.graph.input}
         self._inputs = [i for i in inputs if i.name in left]
@@ -112,9 +113,10 @@ class _OpenModel:
             }
 
         if not rows:
-            # Some operators refuse no rows, and others, such as encoders, a made-up one.
+            # Some operators refuse no rows, and a network may refuse a made-up one.
             with suppress(OrtboostError):
-                return self._run(feeds(0, 0), 0, self._fixed_rows or 1)
+                row = stand_in_row(self._original, feeds(0, 0))
+                return self._run(row, 0, self._fixed_rows or 1)
             return self._run(feeds(0, 0), 0, self._fixed_rows or 0)
         runs = []
         for first in range(0, rows, self._rows_per_run):
