@@ -31,7 +31,13 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -275,6 +281,32 @@ def test_a_member_that_was_fitted_on_other_columns_is_refused(make_member):
     assert_same_answers(stacked(NUMBERS), table(gaps=False)[NUMBERS])
     with pytest.raises(ortboost.OrtboostError, match="fitted on the columns 'year', 'balance'"):
         ortboost.Forest(stacked(NUMBERS[::-1]))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("make_member", [by_name, small_catboost])
+def test_a_stack_that_passes_columns_through_needs_their_order(make_member, is_frozen):
+    def stacked(*members):
+        named = [(str(i), FrozenEstimator(m) if is_frozen else m) for i, m in enumerate(members)]
+        stack = ensemble.StackingRegressor(named, cv=2 if is_frozen else "prefit", passthrough=True)
+        return fitted(stack, columns=NUMBERS, gaps=False)
+
+    rows = table(gaps=False)[NUMBERS]
+    with pytest.raises(ortboost.OrtboostError, match="does not record the order of its columns"):
+        ortboost.Forest(stacked(fitted(make_member(), columns=NUMBERS[::-1], gaps=False)))
+    member = fitted(make_member(), columns=NUMBERS, gaps=False)
+    assert_same_answers(make_pipeline(FunctionTransformer().fit(rows), stacked(member)), rows)
+    assert_same_answers(stacked(member, fitted(Ridge(), columns=NUMBERS, gaps=False)), rows)
+
+
+def test_a_classifier_of_several_outputs_keeps_the_axis_of_a_single_one():
+    frame = table(gaps=False)
+    rows, y = frame[NUMBERS], target(frame, "classes")[:, None]
+    model = MultiOutputClassifier(ensemble.RandomForestClassifier(3, random_state=0)).fit(rows, y)
+    assert_same_answers(model, rows)
+    assert [own.tolist() for own in ortboost.Forest(model).classes_] == [[0, 1, 2]]
+    labels, _ = ortboost.InferenceSession(ortboost.convert(model)).run(None, {"X": rows.to_numpy()})
+    assert labels.tolist() == model.predict(rows).tolist()
 
 
 def test_a_later_step_that_was_fitted_on_other_columns_is_refused():

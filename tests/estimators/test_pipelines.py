@@ -399,6 +399,55 @@ def test_a_scaler_computes_in_the_type_that_it_sees_in_each_kind_of_table(kind, 
     assert_close(ortboost.Forest(pipeline).predict(rows), pipeline.predict(rows))
 
 
+def scaled_after(first, *types, second=None):
+    """A pipeline, and its rows: three columns of float32, and a `shop` cast to these types."""
+    frame = table(dtype=np.float32, gaps=False)
+    rows = frame[NUMBERS[:3]].assign(shop=pd.factorize(frame.shop)[0])
+    for each in types:
+        rows = rows.astype({"shop": each})
+    pipeline = make_pipeline(clone(first, safe=False), second or StandardScaler(), xgboost())
+    return pipeline.fit(rows, target(frame, "real")), rows
+
+
+SELECTOR = feature_selection.VarianceThreshold()
+LAST_ALONE = make_column_transformer((SimpleImputer(), [0, 1, 2]), remainder="passthrough")
+
+
+@pytest.mark.parametrize(
+    ("first", "types"),
+    [
+        (SELECTOR, ["int8", "category"]),
+        (SimpleImputer(strategy="most_frequent"), ["float32", "category"]),
+        (LAST_ALONE, ["Int8"]),
+    ],
+)
+def test_a_column_whose_joint_type_only_pandas_knows_is_refused(first, types):
+    pipeline, rows = scaled_after(first, *types)
+    with pytest.raises(ortboost.OrtboostError, match="'shop': ortboost cannot tell whether pandas"):
+        ortboost.Forest(pipeline).predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("first", "types"),
+    [
+        (SELECTOR, ["int64", "category"]),
+        (SELECTOR, ["bool"]),
+        (SimpleImputer(), ["int8", "category"]),
+        (LAST_ALONE, ["bool"]),
+        (make_column_transformer(("passthrough", [0, 1, 2, 3])), ["bool"]),
+    ],
+)
+def test_a_scaler_computes_in_the_type_of_the_array_before_it(first, types):
+    pipeline, rows = scaled_after(first, *types)
+    assert_close(ortboost.Forest(pipeline).predict(rows), pipeline.predict(rows))
+
+
+def test_an_encoded_column_widens_the_array_that_it_shares():
+    parts = make_column_transformer((StandardScaler(), [0, 1, 2]), (OneHotEncoder(), [3]))
+    pipeline, rows = scaled_after(SELECTOR, "int64", second=parts)
+    assert_close(ortboost.Forest(pipeline).predict(rows), pipeline.predict(rows))
+
+
 def test_a_list_or_a_polars_frame_of_float32_needs_no_pipeline():
     frame = table(dtype=np.float32, gaps=False)
     matrix = frame[NUMBERS].to_numpy()

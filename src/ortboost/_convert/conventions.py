@@ -23,6 +23,8 @@ class Conventions:
     """What `predict` returns."""
     labels_are_column: bool
     """Whether one label for each row comes as [rows, 1]."""
+    lists_outputs: bool
+    """Whether the classes and the probabilities come in lists, although there is one output."""
     has_probabilities: bool
     """Whether the scores are class probabilities."""
     has_anomaly_scores: bool
@@ -37,6 +39,10 @@ class Conventions:
     """Whether a LightGBM file lists categories without telling which columns they are for."""
     float32_groups: list[list[int]]
     """The columns of each step of a pipeline that rounds otherwise if they are all float32."""
+    joined_columns: frozenset[int]
+    """The columns that share an array, and so a type, on the way to such a step."""
+    lone_columns: frozenset[int]
+    """Those of them that a part of a ColumnTransformer or a FeatureUnion hands on alone."""
     takes_float32_from_polars: bool
     """Whether such a step may get float32 from a polars frame, by way of an earlier step."""
     ignored_columns: frozenset[int]
@@ -51,6 +57,7 @@ class Conventions:
             trainer=trainer,
             prediction=cast(Prediction, prediction),
             labels_are_column=notes.get("labels_are_column") == "1",
+            lists_outputs="lists_outputs" in notes,
             has_probabilities=notes.get("probabilities") == "1",
             has_anomaly_scores="anomaly_scores" in notes,
             default_dtype=_float_type(notes.get("default_dtype")),
@@ -59,6 +66,8 @@ class Conventions:
             spaces_as_underscores=trainer == "lightgbm" or "spaces_as_underscores" in notes,
             has_unpaired_categories="unpaired_categories" in notes,
             float32_groups=json.loads(notes.get("float32_groups", "[]")),
+            joined_columns=frozenset(json.loads(notes.get("joined_columns", "[]"))),
+            lone_columns=frozenset(json.loads(notes.get("lone_columns", "[]"))),
             takes_float32_from_polars="float32_from_polars" in notes,
             ignored_columns=frozenset(json.loads(notes.get("ignored_columns", "[]"))),
         )

@@ -131,6 +131,8 @@ class TrainedModel:
             raise OrtboostError("this model gives no class probabilities: use `predict`")
         native, rows = self._prepare(x)
         scores = native.scores(rows, base_margin)
+        if self._conventions.lists_outputs:
+            return [scores]
         if len(self._classes) == 1 or self._score_columns == len(self._classes):
             return scores
         # As in scikit-learn, several outputs that each score all their classes give a list.
@@ -179,7 +181,7 @@ class TrainedModel:
         if not self._classes or self._conventions.has_anomaly_scores:
             return None
         if len(self._classes) == 1:
-            return self._classes[0]
+            return self._classes if self._conventions.lists_outputs else self._classes[0]
         # With one probability for each output, the outputs are what trainers call the classes.
         is_multilabel = self._score_columns == len(self._classes)
         return np.arange(len(self._classes)) if is_multilabel else self._classes

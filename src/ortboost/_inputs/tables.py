@@ -77,6 +77,10 @@ class TableReader:
             return []
         return arrays_of(x, self._match(tuple(x.columns.tolist()))[0])
 
+    def names_in(self, frame: Any) -> Sequence[str]:
+        """Return what a pandas frame calls the model's columns."""
+        return self._match(tuple(frame.columns.tolist()))[1]
+
     def of_columns(self, columns: list[Any]) -> _native.Table:
         """Join columns that are in the model's order."""
         for place, word in self._missing_texts.items():

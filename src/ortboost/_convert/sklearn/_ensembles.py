@@ -74,7 +74,9 @@ def _stacked(member: Program, method: str) -> Program:
 
 
 def read_multi_output(model: Any, table: Table, read: Read) -> Program:
-    return side_by_side([read(member, table) for member in model.estimators_])
+    joint = side_by_side([read(member, table) for member in model.estimators_])
+    has_one_label = len(joint.classes) == 1
+    return replace(joint, flags=("labels_are_column", "lists_outputs")) if has_one_label else joint
 
 
 def read_one_vs_rest(model: Any, table: Table, read: Read) -> Program:

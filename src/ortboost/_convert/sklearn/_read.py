@@ -18,6 +18,7 @@ from ortboost._convert.sklearn._program import FLOAT32, FLOAT64, Program
 from ortboost._convert.sklearn._steps import follow
 from ortboost._convert.sklearn._table import OBJECT, Findings, Table
 from ortboost._convert.sklearn._trees import READERS, read_trees
+from ortboost._errors import OrtboostError
 from ortboost._fold import Folder
 
 
@@ -45,6 +46,8 @@ def read_estimator(
         return read_booster(estimator)
     with reading(estimator):
         names, notes = _describe_input(estimator)
+        if any(names):
+            _require_known_order(estimator)
         given = dtype if isinstance(dtype, list) else [dtype] * len(names)
         dtypes = [np.dtype(each) for each in given]
         # For float64 the kind of frame changes no number, so this shows what polars would need.
@@ -64,6 +67,10 @@ def _notes_on_input(findings: Findings, names: list[str]) -> dict[str, str]:
     notes = {"sparse_absent": meanings.pop() if len(meanings) == 1 else "refused"}
     if findings.float32_groups:
         notes["float32_groups"] = json.dumps(sorted(findings.float32_groups))
+    if findings.joined_columns:
+        notes["joined_columns"] = json.dumps(sorted(findings.joined_columns))
+    if lone := findings.lone_columns & findings.joined_columns:
+        notes["lone_columns"] = json.dumps(sorted(lone))
     if any(not findings.taken_from_polars.isdisjoint(group) for group in findings.float32_groups):
         notes["float32_from_polars"] = "1"
     if ignored := [i for i, name in enumerate(names) if name and i not in findings.used_columns]:
@@ -89,17 +96,52 @@ def _real_steps(pipeline: Any) -> list[Any]:
     return [step for _, step in pipeline.steps if step is not None and step != "passthrough"]
 
 
-def _first_readers(estimator: Any) -> list[Any]:
-    """The steps and the members that get the input as it is."""
-    estimator = unwrapped(estimator)
+def _parts_given_the_input(estimator: Any) -> list[Any]:
+    """The step or the members to which an estimator hands its input as it is."""
+    if (inner := unwrapped(estimator)) is not estimator:
+        return [inner]
     if own_name(estimator) == "Pipeline":
-        return _first_readers(_real_steps(estimator)[0])
+        return _real_steps(estimator)[:1]
     if own_name(estimator) == "CalibratedClassifierCV":
-        return _first_readers(estimator.calibrated_classifiers_[0].estimator)
+        return [estimator.calibrated_classifiers_[0].estimator]
     if own_name(estimator) in _WRAPPERS:
-        members = [m for m in estimator.estimators_ if own_name(m) != "_ConstantPredictor"]
-        return [first for member in members for first in _first_readers(member)]
-    return [estimator]
+        return [m for m in estimator.estimators_ if own_name(m) != "_ConstantPredictor"]
+    return []
+
+
+def _first_readers(estimator: Any) -> list[Any]:
+    """The steps and the models that read the input as it is."""
+    parts = _parts_given_the_input(estimator)
+    return [first for part in parts for first in _first_readers(part)] or [estimator]
+
+
+def _require_known_order(estimator: Any) -> None:
+    """A stack passes the columns through by position, and records only its members' names."""
+    if _passes_input_through(estimator) and not _shows_order(estimator):
+        raise OrtboostError(
+            "a stack with passthrough does not record the order of its columns, and these members, "
+            "which were fitted beforehand, take any order. With X as the stack was fitted on it, "
+            "pass make_pipeline(FunctionTransformer().fit(X), stack)"
+        )
+
+
+def _passes_input_through(estimator: Any) -> bool:
+    if own_name(estimator).startswith("Stacking") and estimator.passthrough:
+        return True
+    return any(map(_passes_input_through, _parts_given_the_input(estimator)))
+
+
+def _shows_order(estimator: Any, is_prefit: bool = False) -> bool:
+    """Whether some part was fitted along with the whole, or takes only its own order of columns."""
+    is_prefit |= own_name(estimator) == "FrozenEstimator"
+    is_prefit |= own_name(estimator) in _WRAPPERS and getattr(estimator, "cv", None) == "prefit"
+    if parts := _parts_given_the_input(estimator):
+        return any(_shows_order(part, is_prefit) for part in parts)
+    if not is_prefit:
+        return True
+    is_catboost = any(base.__module__.startswith("catboost") for base in type(estimator).__mro__)
+    takes_any_order = is_catboost or own_name(estimator) in ("ColumnTransformer", "FeatureUnion")
+    return not takes_any_order and any(_describe_input(estimator)[0])
 
 
 def _describe_input(estimator: Any) -> tuple[list[str], dict[str, str]]:

@@ -90,7 +90,7 @@ def _weighted(whole: Any, name: str, block: Table) -> Table:
 def _joined(whole: Any, blocks: list[Table], table: Table) -> Table:
     if _gives_frames(whole):
         return table.stack(blocks)
-    return table.stack([block.as_array() for block in blocks]).as_array()
+    return table.stack([block.as_block() for block in blocks]).as_array()
 
 
 def _select(selector: Any, table: Table) -> Table:

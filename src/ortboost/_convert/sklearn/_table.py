@@ -26,6 +26,12 @@ class Findings:
     float32_groups: set[tuple[int, ...]] = field(default_factory=set)
     # The columns that go from a polars frame into an array, and keep their type.
     taken_from_polars: set[int] = field(default_factory=set)
+    # The input columns of each array so far. An array has one type for all of them.
+    arrays: list[set[int]] = field(default_factory=list)
+    # The columns that shared an array on the way to a step of `float32_groups`.
+    joined_columns: set[int] = field(default_factory=set)
+    # The columns that a part of a ColumnTransformer or a FeatureUnion hands on alone.
+    lone_columns: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,10 @@ class Table:
         }
         if group := tuple(sorted(c for c in columns if c < len(self.folder.inputs))):
             self.findings.float32_groups.add(group)
+            for array in reversed(self.findings.arrays):
+                if not columns.isdisjoint(array):
+                    columns |= array
+                    self.findings.joined_columns |= array
 
     def record_reader(self, absent_means: str = "zero") -> None:
         """Record that a model reads this table, and what it takes an absent entry for."""
@@ -118,6 +128,8 @@ class Table:
         self, features: Sequence[Feature | TextColumn], dtype: np.dtype[Any]
     ) -> "Table":
         """An array of these features. A sparse matrix keeps the entries that it has."""
+        inputs = len(self.folder.inputs)
+        self.findings.arrays.append({f.column for f in self.features if f.column < inputs})
         dtypes = [dtype] * len(features)
         return Table(self.folder, self.findings, features, dtypes, self.sparse_since)
 
@@ -133,6 +145,15 @@ class Table:
         if self.is_polars:
             self.findings.taken_from_polars.update(feature.column for feature in self.features)
         return self.with_features(self.features, self.dtype) if len(self) else self
+
+    def as_block(self) -> "Table":
+        """What `np.hstack` makes of it. There pandas joins bools and numbers as objects."""
+        if len(self) == 1 and getattr(self.features[0], "is_unchanged", False):
+            self.findings.lone_columns.add(self.features[0].column)
+        kinds = {dtype.kind for dtype in self.dtypes}
+        if "b" in kinds and len(kinds) > 1 and not self.is_polars:
+            return self.with_features(self.features, OBJECT)
+        return self.as_array()
 
     def as_dense(self) -> Self:
         return replace(self, sparse_since=None)
