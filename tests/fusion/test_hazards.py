@@ -54,3 +54,10 @@ def test_an_initializer_that_hides_an_outer_value_is_left_to_the_runtime():
                    else_branch = e () => (float[9] r) { r = Mul(x, k) }> }""")
     assert check(model, {"c": np.array(True)}, evaluate=False) == op_types(model)
     assert "the outer value 'k'" in reasons(model)
+
+
+def test_arithmetic_on_short_integers_wraps_round():
+    model = parse("""g (float[9] x) => (float[9] y) <int8 k = {100}> {
+        twice = Add(k, k)  factor = Cast<to = 1>(twice)  n = Neg(x)  y = Mul(n, factor) }""")
+    session = ortboost.InferenceSession(model, fuse=True)
+    assert session.run(None, {"x": np.ones(9, np.float32)})[0].tolist() == [56] * 9

@@ -34,6 +34,7 @@ _SIZE_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 }
 # Below this, the arithmetic on two sizes cannot overflow an int32.
 _SIZE_LIMIT = 2**15
+_SHORT_INTEGERS = (TensorProto.INT8, TensorProto.INT16)
 
 
 class Origin(IntEnum):
@@ -192,7 +193,7 @@ class View:
             return self._known.elements.get(node.inputs[0])
         if op in ("Cast", "CastLike"):
             return _cast(self._known.elements.get(node.inputs[0]), self.type(output(node)))
-        if op in _SIZE_ARITHMETIC:
+        if op in _SIZE_ARITHMETIC and self.type(output(node)) not in _SHORT_INTEGERS:
             match [self.integers(value) for value in node.inputs]:
                 case [[a], [b]] if 0 <= a < _SIZE_LIMIT and 0 < b < _SIZE_LIMIT:
                     return np.array(_SIZE_ARITHMETIC[op](a, b))
