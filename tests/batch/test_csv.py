@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from catboost import CatBoostRegressor
 from tables import echo
 
 CLEAN = "id,a,b\n007,1.5,2\n#8,,4\n'9,-5,6\n"
@@ -151,6 +153,41 @@ def test_options_settle_what_is_ambiguous(predict):
         predict("a;b\n1,5;1.500\n", "--decimal-comma")
 
 
+def test_decimal_commas_are_not_taken_for_separators(predict):
+    as_r_writes_it = '"";"a";"b"\n"1";1,5;2\n"2";4;1e-01\n'
+    with pytest.raises(ValueError, match="pass --decimal-comma"):
+        predict(as_r_writes_it)
+    assert predict(as_r_writes_it, "--decimal-comma")["y_0"] == [1.5, 4]
+    assert predict("1,5;2,5\n4,5;1,5\n", "--decimal-comma", "--no-header")["y_0"] == [1.5, 4.5]
+
+
+def test_a_first_row_of_missing_values_is_not_lost(predict):
+    onnx.save(echo("float[N, 1]"), "model.onnx")
+    with pytest.raises(ValueError, match="could be a header or a row of missing values"):
+        predict("NA\n1\n2\n", "--na-values=NA")
+    assert predict("NA\n1\n2\n", "--na-values=NA", "--no-header") == {"y": [None, 1, 2]}
+
+
+@pytest.mark.parametrize("options", [[], ["--header"]])
+def test_a_header_without_a_name_for_rs_row_names_is_no_title(predict, options):
+    with pytest.raises(ValueError, match=r"row\.names = FALSE"):
+        predict("a\tb\nx\t1.5\t2\ny\t4\t5\nz\t6\t7\n", "--keep=x", *options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_cells_that_catboost_may_know_as_numbers_are_announced(command):
+    rows = pd.DataFrame({"shop": [7, 101] * 5, "vip": [True] * 5 + [False] * 5})
+    model = CatBoostRegressor(2, cat_features=list(rows), verbose=0, allow_writing_files=False)
+    model.fit(rows, np.arange(10)).save_model("model.cbm")
+    for types, cell in (({}, "True"), ({"shop": float, "vip": int}, r"7\.0")):
+        rows.astype(types).to_csv("rows.csv")
+        with pytest.warns(UserWarning, match=f"CatBoost gets '{cell}' in column"):
+            command("predict", "model.cbm", "rows.csv", "-o", "out.parquet")
+    rows.astype(int).to_csv("rows.csv")
+    command("predict", "model.cbm", "rows.csv", "-o", "out.parquet")
+    np.testing.assert_allclose(pq.read_table("out.parquet")[0], model.predict(rows))
+
+
 def test_names_may_come_one_to_a_line_and_one_may_be_a_word_for_a_number(predict):
     assert predict("true,b\n1,2\n", "--columns", "b\ntrue\n") == {"y_0": [2], "y_1": [1]}
 
@@ -181,6 +218,7 @@ BAD_FILES = {
     "line 70,002 has more cells": f"id,a,b\n{MANY}y,1,2,3\n",
     "line 70,002 has a quote that is not closed": f'id,a,b\n{MANY}y,1,"2\nz,1,2\n',
     "has a quote that is not closed": 'id,a,b\n"x,1,2\ny,1,2\n',
+    "A backslash escapes no quote": 'id,a,b\n"x \\"y\\" z",1,2\nw,1,2\n',
     "row 70,001 of column 'b' holds 'n/a', which is not a number": f"id,a,b\n{MANY}y,1,n/a\n",
     "row 1 of column 'a' holds '1,5'.* --decimal-comma": "id;a;b\nx;1,5;2\n",
     "there is no column 'id'; the columns are 'key', 'a', 'b'": "key,a,b\nx,1,2\n",

@@ -1,5 +1,7 @@
 """Folders and Parquet files, as Arrow, Spark, Hive and pandas write them."""
 
+import gzip
+from datetime import datetime
 from pathlib import Path
 
 import onnx
@@ -39,6 +41,8 @@ def test_parts_and_partitions_are_read_in_the_order_of_their_numbers(scores):
         ("_delta_log/00000000000000000000.json", "Delta Lake"),
         ("metadata/v1.metadata.json", "Iceberg"),
         (".hoodie/hoodie.properties", "Hudi"),
+        ("base_0000002_v0000019/_orc_acid_version", "transactional Hive"),
+        ("delta_0000001_0000001_0000/_orc_acid_version", "transactional Hive"),
     ],
 )
 @pytest.mark.parametrize("named", ["lake", "lake/table", "lake/table/data/day=1"])
@@ -102,6 +106,37 @@ def test_a_csv_file_without_the_first_files_header_is_refused(scores):
     put("rows/2.csv", "2\n3\n")
     with pytest.raises(ValueError, match=r"2\.csv: there is no column 'a'"):
         scores("rows")
+
+
+def test_a_csv_file_without_a_header_must_be_as_wide_as_the_first(scores):
+    put("rows/1.csv", "1\n2\n")
+    put("rows/2.csv", "70,3\n")
+    with pytest.raises(ValueError, match=r"2\.csv: has 2 columns, but .*1\.csv has 1"):
+        scores("rows")
+
+
+def test_a_compressed_part_may_be_empty(scores):
+    Path("rows").mkdir()
+    Path("rows/part-0.csv.gz").write_bytes(gzip.compress(b""))
+    Path("rows/part-1.csv.gz").write_bytes(gzip.compress(b"1\n2\n"))
+    assert scores("rows") == {"y": [1, 2]}
+
+
+def test_files_that_databricks_has_replaced_are_refused(scores):
+    write("rows/old.parquet", {"a": [1]})
+    write("rows/new.parquet", {"a": [2]})
+    put("rows/_committed_42", 'v1\n{"added":["new.parquet"],"removed":["old.parquet"]}')
+    with pytest.raises(ValueError, match=r"has replaced, as _committed_42 says: 'old\.parquet'\."):
+        scores("rows")
+    Path("rows/old.parquet").unlink()
+    assert scores("rows") == {"y": [2]}
+
+
+def test_sparks_far_dates_are_kept(scores):
+    ends = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 5, 6, 7, 8, 9, 123456)]
+    how = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    write("rows.parquet", {"end": ends, "a": [1, 2, 3]}, **how)
+    assert scores("rows.parquet", "--keep=end")["end"] == ends
 
 
 def categories(values, codes="int8"):

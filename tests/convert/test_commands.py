@@ -116,12 +116,29 @@ def write_predictions(how, labels, scores):
         np.savetxt(how, scores)
     elif how == "labels.csv":
         Path(how).write_text("".join(f"{label}\n" for label in labels))
+    elif how == "records.npy":
+        np.save(how, np.rec.fromarrays(scores.T))
+    elif how == "sparks_vectors":
+        vectors = [
+            {"type": 1, "size": 2, "indices": np.zeros(0, int), "values": row} for row in scores
+        ]
+        pd.DataFrame({"probability": vectors}).to_parquet(how)
     else:
         pd.DataFrame({"class": labels, "p": scores[:, 1]}, index=labels).to_parquet(how)
 
 
 @pytest.mark.parametrize(
-    "how", ["labels.npy", "second.csv", "both.csv", "spaces.txt", "labels.csv", "mixed.parquet"]
+    "how",
+    [
+        "labels.npy",
+        "second.csv",
+        "both.csv",
+        "spaces.txt",
+        "labels.csv",
+        "mixed.parquet",
+        "records.npy",
+        "sparks_vectors",
+    ],
 )
 def test_expect_takes_predictions_as_users_save_them(how, command):
     case = Case("catboost_binary")

@@ -34,6 +34,9 @@ _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _NUMBER_AS_WORD = re.compile("true|false|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _NOT_UTF8 = "is not UTF-8 text: save it as 'CSV UTF-8'"
 _OPEN_QUOTE = "has a quote that is not closed at the end of its cell"
+_BACKSLASHES = "A backslash escapes no quote: in Spark, write the file with escape='\"'"
+# pandas reads such a column as numbers, and CatBoost then hashes them as 1, 101 and 7.
+_RESPELT = r"^(?i:true|false)$|^-?\d+\.0*$|^-?0\d+$"
 _FAULTS = {
     "MISSING COLUMNS": "has fewer cells than the first row's {width}",
     "TOO MANY COLUMNS": "has more cells than the first row's {width}",
@@ -110,15 +113,28 @@ class CsvRows:
 
     def warn_of_spaces(self, positions: Sequence[int]) -> None:
         """A model tells ' Oslo' from 'Oslo', and either may be what it was trained on."""
+        for name, cell in self._first_matches(positions, r"^[\s\p{Z}]|[\s\p{Z}]$"):
+            _warn(
+                self.path,
+                f"column {name!r} has spaces around its text, as in {cell!r}, and the model gets "
+                "them too",
+            )
+
+    def warn_of_spelling(self, positions: Sequence[int]) -> None:
+        """CatBoost keeps only hashes, which do not tell whether it was given text or numbers."""
+        for name, cell in self._first_matches(positions, _RESPELT):
+            _warn(
+                self.path,
+                f"CatBoost gets {cell!r} in column {name!r} as text. If it was trained on numbers "
+                "or bools there, write them as plain whole numbers, or use Parquet",
+            )
+
+    def _first_matches(self, positions: Sequence[int], pattern: str) -> Iterator[tuple[str, str]]:
+        """Yield the name and the first such cell of each column that has one near its top."""
         for batch in islice(self.batches(sorted(set(positions)), 10_000), 1):
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
-                padded = pc.not_equal(column, pc.utf8_trim_whitespace(column))
-                if (row := pc.index(padded, True).as_py()) >= 0:
-                    _warn(
-                        self.path,
-                        f"column {name!r} has spaces around its text, as in "
-                        f"{column[row].as_py()!r}, and the model gets them too",
-                    )
+                if (row := pc.index(pc.match_substring_regex(column, pattern), True).as_py()) >= 0:
+                    yield name, column[row].as_py()
 
 
 def open_csv(
@@ -143,8 +159,14 @@ def open_csv(
         else:
             found = reader.choose(fit)
         rows = _check_and_count(database, found.dialect, path)
+        _refuse_row_names(database, found)
+    if like and not like.dialect.has_header and len(found.schema) != len(like.schema):
+        raise OrtboostError(
+            f"has {len(found.schema)} columns, but {like.path} has {len(like.schema)}, and no "
+            "header tells which is which"
+        )
     if options.header is None and not like:
-        _require_clear_header(found.first_cells, found.dialect)
+        _require_clear_header(found.first_cells, found.dialect, options.na_values)
     if lines := found.dialect.title_lines:
         _warn(path, f"the header is on line {lines + 1}, and the lines above it are left out")
     return replace(found, rows=rows)
@@ -184,11 +206,26 @@ class _Reader:
     def _sniff(self) -> _Dialect:
         # Only the exact mode finds a title. But it explains a ragged row by a single column, or by
         # a title that holds the rows so far; the tolerant mode then leaves that row to the check.
-        exact = self._ask("ignore_errors = false")
+        exact = self._sniff_exactly()
         has_header = exact.has_header if self._options.header is None else self._options.header
         if exact.width > 1 and (has_header or not exact.title_lines):
             return exact
         return replace(self._ask("ignore_errors = true"), title_lines=0)
+
+    def _sniff_exactly(self) -> _Dialect:
+        """DuckDB may cut at decimal commas. Below R's quoted names, it then gives up."""
+        at_semicolons = "delim = ';', ignore_errors = false"
+        try:
+            found = self._ask("ignore_errors = false")
+        except duckdb.Error as error:
+            if "detect the CSV Header" not in str(error):
+                raise
+            return self._ask(at_semicolons)
+        if self._options.decimal_comma and found.separator == ",":
+            with suppress(duckdb.Error):
+                if (other := self._ask(at_semicolons)).width > 1:
+                    return other
+        return found
 
     def _ask(self, settings: str) -> _Dialect:
         nulls = ", ".join(map(_literal, ["", *self._options.na_values]))
@@ -215,6 +252,16 @@ class _Reader:
                 for field, cell in zip(fields, cells, strict=True)
             ]
         return CsvRows(dialect, cells, pa.schema(fields))
+
+
+def is_empty(path: Path) -> bool:
+    """Whether a file has no bytes, once it is unpacked."""
+    compression = _COMPRESSIONS.get(path.suffix.lower())
+    if not compression or not path.stat().st_size:
+        return not path.stat().st_size
+    with suppress(OSError, pa.ArrowException), pa.input_stream(path, compression) as stream:
+        return not stream.read(1)
+    return False  # It is damaged, which the reader will say.
 
 
 def _verify_compression(path: Path) -> None:
@@ -268,7 +315,8 @@ def _check_and_count(database: duckdb.DuckDBPyConnection, dialect: _Dialect, pat
     for line, kind, message, text in rejects:
         if text.strip() or len(rejects) == _MOST_REJECTS:
             fault = _FAULTS[kind].format(width=dialect.width) if kind in _FAULTS else message
-            raise OrtboostError(f"line {line:,} {fault}: {text.strip()[:60]!r}")
+            advice = f". {_BACKSLASHES}" if '\\"' in text else ""
+            raise OrtboostError(f"line {line:,} {fault}: {text.strip()[:60]!r}{advice}")
     if rows > filled:
         _warn(path, f"took {_rows(rows - filled)} of empty cells as missing values")
     if total > rows:
@@ -276,7 +324,26 @@ def _check_and_count(database: duckdb.DuckDBPyConnection, dialect: _Dialect, pat
     return int(rows)
 
 
-def _require_clear_header(first_row: list[str], dialect: _Dialect) -> None:
+def _refuse_row_names(database: duckdb.DuckDBPyConnection, found: CsvRows) -> None:
+    """R's `write.table` has no name above its row names, so its header looks like a title."""
+    dialect = found.dialect
+    has_numbers = any(re.fullmatch(NUMBER, cell) for cell in found.first_cells)
+    if dialect.title_lines == 1 and dialect.width > 2 and has_numbers:
+        shorter = replace(dialect, title_lines=0, has_header=False, width=dialect.width - 1)
+        if database.execute(f"FROM {shorter.table()} LIMIT 1").fetchone():
+            raise OrtboostError(
+                "line 1 has one cell fewer than the rows, as R's write.table leaves it: write the "
+                "file with row.names = FALSE, or remove that line if it is a title"
+            )
+
+
+def _require_clear_header(first_row: list[str], dialect: _Dialect, gaps: Sequence[str]) -> None:
+    words = {cell for cell in first_row if cell and not _NUMBER_AS_WORD.fullmatch(cell)}
+    if dialect.has_header and words and words.issubset(gaps):
+        raise OrtboostError(
+            f"line {dialect.title_lines + 1} could be a header or a row of missing values: "
+            "pass --header or --no-header"
+        )
     numbers = [cell for cell in first_row if re.fullmatch(NUMBER, cell)]
     # One of these words among other names is a name.
     if all(_NUMBER_AS_WORD.fullmatch(cell) for cell in first_row if cell):

@@ -108,10 +108,11 @@ def _open_parquet(table: TableFiles) -> list[Source]:
 
 
 def _open_csv(table: TableFiles, feeder: Feeder) -> list[Source]:
-    from ortboost._tables.csv_files import Fit, open_csv  # DuckDB takes 0.1 s and 40 MB to load.
+    # DuckDB takes 0.1 s and 40 MB to load.
+    from ortboost._tables.csv_files import Fit, is_empty, open_csv
 
     # Spark writes a file of no bytes for a partition with no rows.
-    first_path, *others = [path for path in table.files if path.stat().st_size] or table.files
+    first_path, *others = [path for path in table.files if not is_empty(path)] or table.files
 
     def as_source(rows: "CsvRows") -> Source:
         return Source.of(rows, table.folder_values(rows.path))
@@ -130,7 +131,7 @@ def _open_csv(table: TableFiles, feeder: Feeder) -> list[Source]:
         first = open_csv(first_path, feeder.options, fit)
         with _explaining_columns(first):
             match = feeder.match(as_source(first).schema)
-        _warn_of_text(first, match, feeder.options)
+        _warn_of_text(first, match, feeder)
     sources = [as_source(first)]
     for path in others:
         with naming(path):
@@ -142,9 +143,12 @@ def _text_columns(match: Match) -> list[int]:
     return [p for i, positions in match.feeds.items() if i.dtype == object for p in positions]
 
 
-def _warn_of_text(rows: "CsvRows", match: Match, options: TableOptions) -> None:
+def _warn_of_text(rows: "CsvRows", match: Match, feeder: Feeder) -> None:
+    options = feeder.options
     if texts := [position for position in _text_columns(match) if position < len(rows.schema)]:
         rows.warn_of_spaces(texts)
+        if feeder.hashes_categories:
+            rows.warn_of_spelling(texts)
         if match.by_position and not options.keep and options.header is None:
             rows.warn_of_header()
 

@@ -52,7 +52,9 @@ class Feeder:
         self._categories = Categories(model, self.inputs)
         converted = converted_model(model)
         self._conventions = converted and Conventions.of(converted)
-        self._category_places = set(converted.category_kinds if converted else ())
+        kinds = converted.category_kinds if converted else {}
+        self._category_places = set(kinds)
+        self.hashes_categories = "hashed" in kinds.values()
 
     @property
     def cells_per_row(self) -> int:

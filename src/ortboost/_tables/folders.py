@@ -24,6 +24,8 @@ _TABLE_FORMATS = {
     "metadata/*.metadata.json*": "an Iceberg",
     ".hoodie": "a Hudi",
     "snapshot/snapshot-*": "a Paimon",
+    f"base_{'[0-9]' * 7}*/": "a transactional Hive",
+    f"delta_{'[0-9]' * 7}_*/": "a transactional Hive",
 }
 
 
@@ -52,7 +54,7 @@ def find_files(root: Path) -> TableFiles:
         return TableFiles(root, _format_of(root), [root])
     _refuse_part_of_a_table_format(root)
     found = [
-        file for file in _walk(root) if not _NOTE_NAME.fullmatch(file.name) or _is_parquet(file)
+        file for file in _walk(root) if not _NOTE_NAME.fullmatch(file.name) or is_parquet(file)
     ]
     parquet = _parquet_parts(found)
     csv = [file for file in found if _CSV_NAME.search(file.name)]
@@ -75,7 +77,7 @@ def find_files(root: Path) -> TableFiles:
 def _format_of(file: Path) -> Literal["parquet", "csv"]:
     if not file.is_file():
         raise OrtboostError(f"{file} is a pipe or a device, which cannot be read twice")
-    if _is_parquet(file):
+    if is_parquet(file):
         return "parquet"
     if _CSV_NAME.search(file.name):
         return "csv"
@@ -84,7 +86,7 @@ def _format_of(file: Path) -> Literal["parquet", "csv"]:
     raise OrtboostError(f"{file}: is not Parquet, is not named .csv, and is not a folder")
 
 
-def _is_parquet(file: Path) -> bool:
+def is_parquet(file: Path) -> bool:
     with file.open("rb") as opened:
         starts_so = opened.read(4) == b"PAR1"
     # A file that only has the name is damaged, which the reader will say.
@@ -94,13 +96,14 @@ def _is_parquet(file: Path) -> bool:
 def _parquet_parts(files: list[Path]) -> list[Path]:
     """Hive's parts have no suffix. One that is named like the others is a part even if damaged."""
     patterns = {file: re.sub(r"\d+", "0", file.name) for file in files}
-    of_parts = {patterns[file] for file in files if _is_parquet(file)}
+    of_parts = {patterns[file] for file in files if is_parquet(file)}
     return [file for file in files if patterns[file] in of_parts]
 
 
 def _walk(folder: Path) -> Iterator[Path]:
     """Yield the files below a folder, without such markers as `_SUCCESS` and `.part-0.crc`."""
     _refuse_table_format(folder)
+    _refuse_replaced_files(folder)
     for entry in sorted(folder.iterdir(), key=_by_numbers):
         is_hidden = entry.name.startswith((".", "_"))
         if entry.is_dir():
@@ -110,6 +113,17 @@ def _walk(folder: Path) -> Iterator[Path]:
             if entry.exists() and not entry.is_file():
                 raise OrtboostError(f"{entry} is a pipe or a device, which cannot be read twice")
             yield entry
+
+
+def _refuse_replaced_files(folder: Path) -> None:
+    """Databricks lists the files that an overwrite replaced, and deletes them only later."""
+    for commit in folder.glob("_committed_*"):
+        removed = commit.read_text("utf-8", "replace").partition('"removed"')[2].partition("]")[0]
+        if stale := [name for name in re.findall(r'"(.+?)"', removed) if (folder / name).exists()]:
+            raise OrtboostError(
+                f"{folder} still holds files that Databricks has replaced, as {commit.name} says: "
+                f"{listed(stale)}. Run VACUUM on it, or export it anew"
+            )
 
 
 def _by_numbers(path: Path) -> tuple[list[str | int], str]:

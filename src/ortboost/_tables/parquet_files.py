@@ -62,7 +62,12 @@ def open_parquet(path: Path) -> ParquetRows:
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(
-            path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            path,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # Spark's and Hive's times as nanoseconds would wrap 9999-12-31 round to 1816.
+            coerce_int96_timestamp_unit="us",
         ) as file:
             yield file
     except (pa.ArrowException, OSError) as error:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ortboost._errors import OrtboostError
 from ortboost._inputs.table_options import TableOptions
-from ortboost._tables import casting
+from ortboost._tables import casting, vectors
 from ortboost._tables.feeding import features_by_position
-from ortboost._tables.folders import PARQUET_SUFFIXES
+from ortboost._tables.folders import is_parquet
 from ortboost._tables.parquet_files import open_parquet
 from ortboost._tables.sources import FileRows, naming
 
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 def read_predictions(path: Path, rows: int, options: TableOptions) -> dict[str, NDArray[Any]]:
     """Return the columns of a Parquet or CSV file, which is to have this many rows."""
     with naming(path):
-        is_parquet = any(suffix.lower() in PARQUET_SUFFIXES for suffix in path.suffixes)
-        file: FileRows = open_parquet(path) if is_parquet else _open_csv(path, rows, options)
+        file: FileRows = open_parquet(path) if is_parquet(path) else _open_csv(path, rows, options)
         if file.rows != rows:
             raise OrtboostError(f"has {file.rows:,} rows, but the data has {rows:,}")
         positions = features_by_position(file.schema, set())
         table = pa.Table.from_batches(list(file.batches(positions, rows)))
-    return {str(i): _to_array(column, options) for i, column in enumerate(table.columns)}
+        columns = zip(table.column_names, table.columns, strict=True)
+        return {str(i): _to_array(*column, options) for i, column in enumerate(columns)}
 
 
 def _open_csv(path: Path, rows: int, options: TableOptions) -> "CsvRows":
@@ -50,8 +50,15 @@ def _fit(rows: "CsvRows") -> "Fit":
     return Fit.NOT_AT_ALL if is_spaced else Fit.BY_POSITION
 
 
-def _to_array(column: pa.ChunkedArray, options: TableOptions) -> NDArray[Any]:
-    values = casting.decoded(column.combine_chunks()).to_pylist()
+def _to_array(name: str, chunks: pa.ChunkedArray, options: TableOptions) -> NDArray[Any]:
+    column = casting.decoded(chunks.combine_chunks())
+    if vectors.is_vector(column.type):
+        width, *others = np.unique(vectors.lengths_of(column)).tolist()
+        if others:
+            raise OrtboostError(f"column {name!r} holds vectors of different lengths")
+        cells = vectors.values_of(name, column, width).to_numpy(zero_copy_only=False)
+        return np.reshape(cells, (len(column), width))
+    values = column.to_pylist()
     if options.decimal_comma:
         values = [
             value.replace(",", ".")

@@ -47,6 +47,8 @@ def _columns(array: NDArray[Any], rows: int) -> list[NDArray[Any]]:
         raise OrtboostError(
             f"the data has {rows:,} rows, but predictions for it have the shape {list(array.shape)}"
         )
+    if array.dtype.names:
+        return [column for name in array.dtype.names for column in _columns(array[name], rows)]
     return list(array.reshape(rows, -1).T)
 
 
