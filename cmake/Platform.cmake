@@ -16,3 +16,12 @@ elseif(NOT APPLE)
   set(library_link_options
       "LINKER:--no-undefined,--version-script=${PROJECT_SOURCE_DIR}/cpp/ort/exports.map")
 endif()
+
+# Zig's linker can neither make a bundle nor read nanobind's file of Python's symbols. So the module
+# is a plain library, which Python loads just as well, and its symbols are looked up at that time.
+function(ortboost_adapt_module target)
+  if(APPLE AND zig)
+    set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared PARENT_SCOPE)
+    set_property(TARGET ${target} PROPERTY LINK_OPTIONS "LINKER:-undefined,dynamic_lookup,-dead_strip")
+  endif()
+endfunction()

@@ -40,7 +40,7 @@ class DeviceScope {
   ~DeviceScope();  // NOLINT(performance-trivially-destructible): only without CUDA is it trivial.
 
  private:
-  int previous_;
+  [[maybe_unused]] int previous_;
 };
 
 }  // namespace ortboost::cuda

@@ -10,6 +10,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import lief
 import numpy as np
 import pytest
 from build_packages import ARM, DIST, HOST, MACOS, PLATFORMS, ROOT, WINDOWS, Platform, fetch
@@ -65,9 +66,11 @@ class System:
         if self.platform == WINDOWS:
             wanted.append("typer<0.20")  # Later ones need a library of Windows's that Wine 8 lacks.
         self.platform.install(self.version, packages, *wanted)
+        # QEMU emulates one process. The kernel could not start another Python for it.
+        options = ["--one-process"] if self.platform == ARM else []
         # Under Wine, Python starts only if its three streams are pipes or a terminal.
         result = subprocess.run(
-            [*self.python(), ROOT / "tests/platforms/user_jobs.py"],
+            [*self.python(), ROOT / "tests/platforms/user_jobs.py", *options],
             env=os.environ | WINE | {"PYTHONPATH": str(packages)},
             cwd=folder,
             input=b"",
@@ -142,6 +145,24 @@ def test_an_archive_has_the_wheels_library_its_licences_and_a_cmake_package(
     found = Path((tmp_path / "build/found").read_text())
     wheel = zipfile.ZipFile(wheel_of(platform, "3.12"))
     assert found.read_bytes() == wheel.read(f"ortboost/{library}")
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12"])
+def test_the_binaries_for_macos_need_only_the_system_and_python(version, tmp_path):
+    """Their linker lets any symbol pass, on the trust that Python will have it."""
+    zipfile.ZipFile(wheel_of(MACOS, version)).extractall(tmp_path)
+    for pattern, entry in {
+        "_native*.so": "_PyInit__native",
+        "*.dylib": "_RegisterCustomOps",
+    }.items():
+        (path,) = (tmp_path / "ortboost").glob(pattern)
+        binary = lief.MachO.parse(path).at(0)
+        assert binary.header.cpu_type == lief.MachO.Header.CPU_TYPE.ARM64
+        assert binary.has_code_signature  # macOS on Arm loads nothing without one.
+        assert entry in [symbol.name for symbol in binary.exported_symbols]
+        assert [library.name for library in binary.libraries][1:] == ["/usr/lib/libSystem.B.dylib"]
+        unbound = [symbol.name for symbol in binary.imported_symbols if symbol.library_ordinal != 1]
+        assert [name for name in unbound if not name.startswith(("_Py", "__Py"))] == []
 
 
 def test_the_release_workflow_is_valid():

@@ -1,11 +1,13 @@
 """Do what users do with an installed wheel, check the answers, and save their bits.
 
-proofs.py runs this on each platform, in a scratch folder: python user_jobs.py
+proofs.py runs this on each platform, in a scratch folder: python user_jobs.py [--one-process]
 """
 
+import multiprocessing
 import pickle
 import shutil
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -47,6 +49,11 @@ def main_job():
     forest = pickle.loads(pickle.dumps(ortboost.Forest(model, threads=2)))
     yield "forest", forest.predict_proba(np.tile(x, (50, 1)))
     yield "row", forest.predict_proba(list(x[0]))
+    if "--one-process" not in sys.argv:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            assert np.array_equal(
+                pool.submit(forest.predict_proba, x).result(), forest.predict_proba(x)
+            )
     yield "session", ours.run(None, case.feeds)[1]
 
     table = pd.DataFrame(x).add_prefix("größe ")

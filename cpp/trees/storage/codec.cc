@@ -83,8 +83,8 @@ uint32_t ChecksumOfHeaders(std::span<const Section> sections) {
 template <class Part>
 void WriteSection(std::string_view tag, const Part& part, ByteWriter& out) {
   const size_t start = out.bytes.size();
-  out.bytes.insert(out.bytes.end(), tag.begin(), tag.end());
   out.bytes.resize(start + kSectionHeaderBytes);
+  std::ranges::copy(tag, &out.bytes[start]);
   Write(part, out);
   const uint64_t length = out.bytes.size() - start - kSectionHeaderBytes;
   std::memcpy(&out.bytes[start + kTagBytes], &length, sizeof length);
