@@ -46,6 +46,7 @@ target_sources(ortboost_kernels PRIVATE
   kernels/walk/walk_plan.cc
 
   predict/costs.cc
+  predict/division.cc
   predict/oracle.cc
   predict/packed_predictor.cc
   predict/predictor.cc

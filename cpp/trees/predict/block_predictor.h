@@ -23,6 +23,9 @@ class BlockPredictor {
 
   // The most rows that a block may have.
   virtual size_t max_rows() const = 0;
+
+  // What a block of this many rows is expected to cost: see costs.h.
+  virtual double Cost(size_t rows) const = 0;
 };
 
 // Runs the kernels, and then the head's steps.

@@ -81,6 +81,12 @@ size_t TeamSize(double cost) {
   return static_cast<size_t>(std::clamp(cost / kCyclesPerThread, 1.0, kMostThreads));
 }
 
+double TimeOfTeam(double cost, size_t threads) {
+  // Each thread prepares all of the rows, and they add their leaves one after the other.
+  constexpr double kUnshared = 0.35;
+  return cost * (kUnshared + (1 - kUnshared) / double(std::min(threads, TeamSize(cost))));
+}
+
 template Footprint FootprintOf(const std::vector<Column<float>>&);
 template Footprint FootprintOf(const std::vector<Column<double>>&);
 template SweepCost CostOf(const SweepPlan<float>&);

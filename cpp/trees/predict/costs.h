@@ -53,7 +53,13 @@ SweepCost CostOf(const SweepPlan<Real>& plan);
 template <class Real>
 double CostOf(const ScanPlan<Real>& plan);
 
-// The threads that should share work of this cost.
+// Starting and joining a thread that is awake.
+inline constexpr double kThreadStart = 15'000;
+
+// The threads that should share the trees of a block of this cost.
 size_t TeamSize(double cost);
+
+// How long that block then takes, if there are only so many threads.
+double TimeOfTeam(double cost, size_t threads);
 
 }  // namespace ortboost::trees

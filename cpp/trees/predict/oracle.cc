@@ -205,6 +205,7 @@ class Oracle final : public BlockPredictor {
       : model_(std::move(model)), input_is_float64_(input_is_float64) {}
 
   size_t max_rows() const override { return 512; }
+  double Cost(size_t /*rows*/) const override { return 0; }  // It is never worth more blocks.
 
   void Predict(const Matrix& features, const Outputs& outputs, const Request& request,
                const Executor& /*executor*/) const override {

@@ -23,6 +23,10 @@ class PackedForest {
     return RowsThatFit(leaves_.TotalsBytes(1), most);
   }
 
+  double Cost(size_t rows) const {
+    return std::visit([rows](const auto& schedule) { return schedule.Cost(rows); }, schedule_);
+  }
+
   // Writes the totals, output after output, and returns where they end.
   double* Run(const Matrix& features, const double* starts, double* values,
               const Executor& executor) const {
@@ -56,6 +60,12 @@ class PackedPredictor final : public BlockPredictor {
   }
 
   size_t max_rows() const override { return max_rows_; }
+
+  double Cost(size_t rows) const override {
+    double cost = 0;
+    for (const auto& forest : forests_) cost += forest->Cost(rows);
+    return cost;
+  }
 
   void Predict(const Matrix& features, const Outputs& outputs, const Request& request,
                const Executor& executor) const override {

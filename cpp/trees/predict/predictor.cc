@@ -2,8 +2,8 @@
 
 #include "core/error.h"
 #include "trees/encode/encoder.h"
-#include "trees/kernels/sweep/sweep.h"
 #include "trees/predict/block_predictor.h"
+#include "trees/predict/division.h"
 
 namespace ortboost::trees {
 
@@ -65,18 +65,12 @@ template <class FeaturesOf>
 void Predictor::RunInBlocks(size_t rows, size_t max_block_rows, FeaturesOf features_of,
                             const Outputs& outputs, const Executor& executor,
                             const Request& request) const {
-  // Larger blocks are cheaper, but the pool needs enough of them to keep its threads level.
-  size_t block_rows = max_block_rows;
-  while (block_rows > kSweepRows && rows < 8 * block_rows) block_rows /= 2;
-
-  // Threads take whole blocks if the second is at least half full. Otherwise they share each
-  // block's trees, which gains less, because each thread prepares the rows and they add one after
-  // the other.
+  const Division division = Divide(*blocks_, rows, max_block_rows, *threads_seen_);
   const SerialExecutor serial;
-  const bool splits_rows = 2 * rows >= 3 * block_rows;
-  const Executor& for_blocks = splits_rows ? executor : serial;
-  const Executor& for_trees = splits_rows ? serial : executor;
-  ParallelBlocks(for_blocks, rows, block_rows, [&](size_t first, size_t end) {
+  const CountingExecutor threads(executor, *threads_seen_);
+  const Executor& for_trees =
+      division.shares_trees ? static_cast<const Executor&>(threads) : serial;
+  ParallelBlocks(threads, rows, division.block_rows, [&](size_t first, size_t end) {
     const auto [block_outputs, block_request] = FromRow(first, outputs, request, widths_);
     blocks_->Predict(features_of(first, end - first), block_outputs, block_request, for_trees);
   });

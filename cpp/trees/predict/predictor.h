@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "core/executor.h"
@@ -18,8 +19,8 @@ class Encoder;
 void RequireInputType(const Model& model, DType input_type);
 void RequireColumns(size_t features, size_t columns);
 
-// A model packed for one type of input. It is immutable, so runs may overlap. It keeps the model's
-// own trees in memory only for the oracle.
+// A model packed for one type of input. Runs may overlap. It keeps the model's own trees in memory
+// only for the oracle.
 class Predictor {
  public:
   // `input_type` is that of the matrices. For tables, it is what their numbers are converted to.
@@ -47,6 +48,8 @@ class Predictor {
   bool matrix_holds_features_;
   std::unique_ptr<const Encoder> encoder_;
   std::unique_ptr<const BlockPredictor> blocks_;
+  // All that a run may change: see CountingExecutor.
+  std::unique_ptr<std::atomic<size_t>> threads_seen_ = std::make_unique<std::atomic<size_t>>(1);
 };
 
 }  // namespace ortboost::trees

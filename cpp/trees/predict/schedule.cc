@@ -107,9 +107,7 @@ void Schedule<Real>::PlanScan(const Forest& forest) {
   if (!scan) return;
   scan_cost_ = CostOf(*scan);
   const auto wins = [&](size_t rows) {
-    double others = 0;
-    ForEachPass(rows, [&](const Pass& pass) { others += pass.cost; });
-    return method_ == Method::kScan || scan_cost_ * double(rows) < others;
+    return method_ == Method::kScan || scan_cost_ * double(rows) < Cost(rows);
   };
   while (max_scanned_rows_ < max_rows_ && wins(max_scanned_rows_ + 1)) ++max_scanned_rows_;
   if (max_scanned_rows_ > 0) scan_ = std::move(scan);
@@ -164,9 +162,7 @@ template <class Real>
 void Schedule<Real>::Run(const Matrix& block, const Totals& totals,
                          const Executor& executor) const {
   ForEachPass(block.rows, [&](const Pass& pass) {
-    // Two threads that share so many rows of a walk were measured to be no faster than one.
-    const bool walks_alone = pass.method == Method::kWalkByTree && block.rows > 256;
-    const Team team{executor, walks_alone ? 1 : TeamSize(pass.cost)};
+    const Team team{executor, TeamSize(pass.cost)};
     if (pass.sweep) return Sweep(*pass.sweep, block, totals, team);
     if (scan_ && pass.method == Method::kScan) return Scan(*scan_, block, totals, team);
     Walk(walk_, leaves_, pass.trees, OrderOf(pass.method), block, totals, team);
@@ -178,6 +174,13 @@ std::vector<Method> Schedule<Real>::MethodsFor(size_t rows) const {
   std::vector<Method> methods;
   ForEachPass(rows, [&](const Pass& pass) { methods.push_back(pass.method); });
   return methods;
+}
+
+template <class Real>
+double Schedule<Real>::Cost(size_t rows) const {
+  double cost = 0;
+  ForEachPass(rows, [&](const Pass& pass) { cost += pass.cost; });
+  return cost;
 }
 
 template class Schedule<float>;

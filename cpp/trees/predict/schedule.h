@@ -19,6 +19,8 @@ class Schedule {
   // The kernels that Run uses for a block of this many rows, in their order.
   std::vector<Method> MethodsFor(size_t rows) const;
 
+  double Cost(size_t rows) const;
+
   size_t max_rows() const { return max_rows_; }
 
  private:

@@ -28,6 +28,7 @@ class StagedPredictor final : public BlockPredictor {
       : stages_(model, input_is_float64, make), last_(make(model, /*input_is_float64=*/true)) {}
 
   size_t max_rows() const override { return std::min(stages_.max_rows(), last_->max_rows()); }
+  double Cost(size_t rows) const override { return stages_.Cost(rows) + last_->Cost(rows); }
 
   void Predict(const Matrix& input, const Outputs& outputs, const Request& request,
                const Executor& executor) const override {
@@ -50,6 +51,12 @@ Stages::Stages(const Model& model, bool input_is_float64, const PredictorMaker& 
     stages_.push_back({make(stage, input_is_float64 || !stages_.empty()), stage.widths().scores});
     max_rows_ = std::min(max_rows_, stages_.back().predictor->max_rows());
   }
+}
+
+double Stages::Cost(size_t rows) const {
+  double cost = 0;
+  for (const Stage& stage : stages_) cost += stage.predictor->Cost(rows);
+  return cost;
 }
 
 Matrix Stages::Extend(const Matrix& input, const Executor& executor) const {

@@ -13,6 +13,8 @@ class Stages {
   // The most rows that a block may have.
   size_t max_rows() const { return max_rows_; }
 
+  double Cost(size_t rows) const;
+
   // The block's features and then the stages' scores, in float64. They stay valid until the calling
   // thread asks for others, and those that no later tree reads are undefined.
   Matrix Extend(const Matrix& input, const Executor& executor = SerialExecutor()) const;
