@@ -7,6 +7,7 @@ The compilers, the other platforms' Pythons and the builds are kept in build/pla
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -115,6 +116,23 @@ def compiler_environment(platform: Platform) -> dict[str, str]:
     return {"ZIG": str(Path(find_spec("ziglang").origin).with_name("zig"))}
 
 
+def audited(wheel: Path, platform: Platform) -> Path:
+    """Return the wheel with the platform's tag, if auditwheel finds that it keeps that tag's rules.
+
+    auditwheel can be asked only for a tag of its own architecture. But it will find the oldest one
+    that a wheel of any architecture may have.
+    """
+    folder = wheel.with_name("audited")
+    run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", folder, wheel)
+    (wheel,) = folder.iterdir()
+    if min(map(int, re.findall(r"manylinux_2_(\d+)", wheel.name))) > 28:
+        sys.exit(f"{wheel.name} needs a newer system than {platform.wheel_tag} allows")
+    tag = ["--platform-tag", platform.wheel_tag, "--remove"]
+    run(sys.executable, "-m", "wheel", "tags", *tag, wheel)
+    (wheel,) = folder.iterdir()
+    return wheel
+
+
 def build_wheel(platform: Platform, version: str) -> None:
     builder = HOST.python(version) / "bin/python"
     uv("pip", "install", "--python", builder, "--group", "build")
@@ -138,11 +156,7 @@ def build_wheel(platform: Platform, version: str) -> None:
             **compiler_environment(platform),
         )
         (wheel,) = Path(scratch).glob("*.whl")
-        if platform.is_linux:  # auditwheel gives the tag only to a wheel that keeps its rules.
-            tag = ["--plat", platform.wheel_tag, "--only-plat"]
-            run(sys.executable, "-m", "auditwheel", "repair", *tag, "--wheel-dir", DIST, wheel)
-        else:
-            shutil.copy(wheel, DIST)
+        shutil.copy(audited(wheel, platform) if platform.is_linux else wheel, DIST)
 
 
 def build_archive(platform: Platform) -> None:
