@@ -31,8 +31,9 @@ class ByteWriter {
  public:
   template <class T>
   void Field(T value) {
-    const auto raw = std::bit_cast<std::array<uint8_t, sizeof value>>(value);
-    bytes.insert(bytes.end(), raw.begin(), raw.end());
+    for (const uint8_t byte : std::bit_cast<std::array<uint8_t, sizeof value>>(value)) {
+      bytes.push_back(byte);
+    }
   }
 
   // The elements get the fewest bytes that hold all of them, and at least `width`.
