@@ -14,6 +14,19 @@ TreeForm FormOf(const UnfoldedTree& tree) {
   return pads ? TreeForm::kComplete : TreeForm::kLopsided;
 }
 
+// The fewest splits that must start a step, so that every other split is the child of one of them.
+// From the leaves upwards, a split starts a step only if it has a child that does not.
+std::vector<bool> ChooseStarts(const UnfoldedTree& tree) {
+  std::vector<bool> starts(tree.nodes().size());
+  const auto needs_parent = [&](size_t i) { return tree.nodes()[i].IsSplit() && !starts[i]; };
+  for (size_t i = starts.size(); i-- > 0;) {
+    const UnfoldedTree::Node& node = tree.nodes()[i];
+    starts[i] =
+        node.IsSplit() && (i == 0 || needs_parent(node.left) || needs_parent(node.left + 1));
+  }
+  return starts;
+}
+
 void AddSteps(const UnfoldedTree& tree, std::vector<SweepStep>& steps) {
   const auto scaled = [](size_t leaf) { return static_cast<uint16_t>(leaf * kIndexScale); };
   const auto test = [](const UnfoldedTree::Node& node) {
@@ -22,11 +35,10 @@ void AddSteps(const UnfoldedTree& tree, std::vector<SweepStep>& steps) {
   const auto middle = [&](const UnfoldedTree::Node& node) {
     return scaled(node.IsSplit() ? tree.Right(node).first_leaf : kSpareLeaf);
   };
-  std::vector<bool> is_in_a_step(tree.nodes().size());
-  for (size_t i = 0; i < tree.nodes().size(); ++i) {
+  const std::vector<bool> starts = ChooseStarts(tree);
+  for (size_t i = 0; i < starts.size(); ++i) {
+    if (!starts[i]) continue;
     const UnfoldedTree::Node& node = tree.nodes()[i];
-    if (!node.IsSplit() || is_in_a_step[i]) continue;
-    is_in_a_step[node.left] = is_in_a_step[node.left + 1] = true;
     const UnfoldedTree::Node &left = tree.Left(node), &right = tree.Right(node);
     steps.push_back({test(node), test(left), test(right), scaled(node.first_leaf),
                      scaled(node.first_leaf + node.leaves), middle(node), middle(left),

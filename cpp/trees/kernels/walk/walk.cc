@@ -14,6 +14,27 @@ namespace {
 
 // The paths that go in lockstep.
 constexpr size_t kLockstep = kGroupRows;
+// The paths that read the input together. More would push their rows out of the cache.
+constexpr size_t kInPlacePaths = 128;
+
+// Makes the compiler compute a value here. It then chooses between two such values with a
+// conditional move, where it would otherwise branch, and a gap in the data would cost 20 cycles.
+template <class T>
+[[gnu::always_inline]] inline T Computed(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+// Unsigned(KeyOf(value, nan_key)) in integers alone, which takes fewer instructions.
+template <class Real>
+UnsignedKey<Real> UnsignedKeyOf(Real value, Key<Real> nan_key) {
+  using Bits = UnsignedKey<Real>;
+  constexpr auto kInfinity = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
+  const auto bits = std::bit_cast<Key<Real>>(value);
+  const Bits of_number = Computed(bits ^ (bits >> (8 * sizeof bits - 1) | kLowestKey<Real>));
+  const Bits of_nan = Computed(Unsigned<Real>(nan_key));
+  return 2 * Bits(bits) > 2 * kInfinity ? of_nan : of_number;  // Doubling drops the sign.
+}
 
 // The two sources of keys. `Start` says where a row begins, `At` reads one of its keys, and
 // `Prefetch` says that `At` will soon be called.
@@ -35,8 +56,8 @@ struct InputKeys {
   UnsignedKey<Real> At(ptrdiff_t start, size_t place) const {
     const Column<Real>& column = columns[place / kGroupRows];
     const auto value = static_cast<Real>((values + start)[column.feature * column_stride]);
-    const UnsignedKey<Real> none_for_leaves = place == 0 ? 0 : ~UnsignedKey<Real>{0};
-    return Unsigned<Real>(KeyOf(value, column.nan_key)) & none_for_leaves;
+    const UnsignedKey<Real> key = Computed(UnsignedKeyOf(value, column.nan_key));
+    return place == 0 ? 0 : key;
   }
   // `At` has so many instructions that the CPU would overlap only a few of its cache misses.
   void Prefetch(ptrdiff_t start, size_t place) const {
@@ -71,21 +92,16 @@ template <size_t kRowStep, class Node, class Key>
   const auto next = [=](size_t node, const Key* row) {
     return node + jumps[node].jump + (cuts[node].cut < row[places[node].place] ? 1 : 0);
   };
-  // Eight paths fit in registers. Paths through different trees miss the cache more often, and gain
-  // more from overlapping than they lose by spilling.
-  constexpr size_t kAtOnce = kRowStep == 0 ? kLockstep : 8;
-#pragma GCC unroll 2
-  for (size_t first = 0; first < kLockstep; first += kAtOnce) {
-    std::array<size_t, kAtOnce> at;
+  // Sixteen paths do not all fit in registers, but overlapping their cache misses gains more.
+  std::array<size_t, kLockstep> at;
 #pragma GCC unroll 16
-    for (size_t i = 0; i < kAtOnce; ++i) at[i] = reached[first + i];
-    for (size_t left = steps; left > 0; --left) {
+  for (size_t i = 0; i < kLockstep; ++i) at[i] = reached[i];
+  for (; steps > 0; --steps) {
 #pragma GCC unroll 16
-      for (size_t i = 0; i < kAtOnce; ++i) at[i] = next(at[i], keys + (first + i) * kRowStep);
-    }
-#pragma GCC unroll 16
-    for (size_t i = 0; i < kAtOnce; ++i) reached[first + i] = at[i];
+    for (size_t i = 0; i < kLockstep; ++i) at[i] = next(at[i], keys + i * kRowStep);
   }
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kLockstep; ++i) reached[i] = at[i];
 }
 
 // Takes one path to its leaf. A step's loads normally wait for those of the step before. But along
@@ -136,7 +152,6 @@ class Walker {
  public:
   // A share of trees has at most this many paths, and the walk by tree has at most this many trees.
   static constexpr size_t kSharePaths = 4 * kMaxWalkRows, kShareTrees = 16;
-  static constexpr size_t kShareBytes = 256 << 10;  // Of the nodes of a share.
   // Enough paths to make a round of FinishPaths efficient, in a list that stays in the cache.
   static constexpr size_t kListedPaths = 512;
 
@@ -202,16 +217,18 @@ class Walker {
   void WorkInPlace(TreeQueue& queue) {
     WithInputKeys([&](const auto keys) {
       const auto find = [&](TreeRange trees) {
+        const size_t steps = MeanBlindSteps(TreesOf(trees));
         Path* next = paths_;
+        uint32_t slot = 0;
         for (size_t row = 0; row < input_.rows; ++row) {
-          for (const WalkTree& tree : TreesOf(trees)) {
-            *next = {keys.Start(row), tree.root, uint32_t(next - paths_)};
-            ++next;
+          for (const WalkTree& tree : TreesOf(trees))
+            *next++ = {keys.Start(row), tree.root, slot++};
+          if (size_t(next - paths_) >= kInPlacePaths || row + 1 == input_.rows) {
+            FinishPaths(nodes_, keys, {paths_, std::exchange(next, paths_)}, steps, tokens_);
           }
         }
-        FinishPaths(nodes_, keys, {paths_, next}, MeanBlindSteps(TreesOf(trees)), tokens_);
       };
-      const size_t share = std::max<size_t>(kListedPaths / input_.rows, 1);
+      const size_t share = std::min(kInPlacePaths, kSharePaths / input_.rows);
       queue.Work(share, find, [&](TreeRange trees) { AddByRow(trees); });
     });
   }
@@ -220,7 +237,7 @@ class Walker {
   // Those trees must stay in the second-level cache, beside the next share's.
   size_t TreesPerShare() const {
     const size_t tree_bytes = 2 * sizeof(Node) * plan_.cut_count / plan_.trees.size() + 1;
-    const size_t cached = std::max(kShareBytes / tree_bytes, kListedPaths / input_.rows);
+    const size_t cached = std::max(plan_.share_bytes / tree_bytes, kListedPaths / input_.rows);
     return std::clamp<size_t>(cached, 1, std::min(kShareTrees, kSharePaths / input_.rows));
   }
 

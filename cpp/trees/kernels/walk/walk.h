@@ -43,6 +43,8 @@ struct WalkPlan {
   // The rows whose keys stay in the second-level cache while every tree passes over them. The more
   // there are, the less often a large forest comes from memory.
   size_t tile_rows;
+  // The rest of that cache holds the nodes of the trees that are walked now, and of the next ones.
+  size_t share_bytes;
   std::variant<std::vector<NarrowNode>, std::vector<WideNode>> nodes;
   std::vector<Column<Real>> columns;
   std::vector<WalkTree> trees;

@@ -222,6 +222,7 @@ WalkPlan<Real>::WalkPlan(const Forest& forest, const LeafTable& leaves) {
   const ColumnMap<Real> map(forest);
   columns = map.columns();
   const size_t tile_bytes = std::clamp<size_t>(SecondLevelCacheBytes() / 2, 256 << 10, 1 << 20);
+  share_bytes = tile_bytes / 2;
   tile_rows = std::bit_floor(
       std::clamp(tile_bytes / (columns.size() * sizeof(Real)), kGroupRows, kMaxWalkRows));
 
