@@ -50,7 +50,8 @@ void ValidateTrees(const Forest& forest) {
               forest.sets.items.size() <= kMaxNodes && forest.leaves.items.size() <= kMaxVotes,
           "the forest exceeds the limit of ", kMaxNodes, " nodes or ", kMaxVotes, " weights");
   const auto exists = [&](NodeRef node, size_t splits) {
-    return IsLeaf(node) ? LeafIndex(node) < forest.leaves.size() : size_t(node) < splits;
+    // Leaves count down from -1 and splits up from 0, so together they make one range.
+    return size_t(node + ptrdiff_t(forest.leaves.size())) < forest.leaves.size() + splits;
   };
   for (const NodeRef root : forest.roots) {
     Require(exists(root, forest.splits.size()), "a tree's root does not exist");

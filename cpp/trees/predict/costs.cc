@@ -27,7 +27,7 @@ double WalkCost(const WalkWork& work, Footprint footprint, WalkOrder order, size
   const auto [columns, lines] = footprint;
   if (order == WalkOrder::kInPlace) {
     const double lines_read = std::min(work.steps, double(lines));
-    return double(rows) * (13 * work.steps + 8 * work.trees + kPerLine * lines_read);
+    return double(rows) * (11 * work.steps + 8 * work.trees + kPerLine * lines_read);
   }
   // Vectors convert a whole group of rows, however few of them there are.
   const double keys = rows < kFewestTileRows

@@ -43,13 +43,15 @@ Division Divide(const BlockPredictor& predictor, size_t rows, size_t max_block_r
 }
 
 void CountingExecutor::ParallelFor(size_t count, const std::function<void(size_t)>& task) const {
-  std::atomic<size_t> at_work = 0;
+  std::atomic<size_t> at_work = 0, most = 1;
   executor_.ParallelFor(count, [&](size_t i) {
-    // If two threads race here, the count may stay too low until a later call.
-    if (const size_t threads = ++at_work; threads > most_threads_) most_threads_ = threads;
+    // If threads race here, the count may stay too low until a later call.
+    if (const size_t together = ++at_work; together > most) most = together;
     task(i);
     --at_work;
   });
+  const size_t before = threads_;
+  if (most > before || (most == 1 && before > 1)) threads_ = most.load();
 }
 
 }  // namespace ortboost::trees

@@ -21,17 +21,18 @@ Division Divide(const BlockPredictor& predictor, size_t rows, size_t max_block_r
                 size_t threads);
 
 // ONNX Runtime does not tell an operator how many threads it has. So this executor passes tasks on
-// to another, and notes in `most_threads` the most that it has seen at work together.
+// to another, and notes in `threads` the most that it has seen at work together. If no other
+// thread comes to help, as on a busy server, the count starts again from 1.
 class CountingExecutor final : public Executor {
  public:
-  CountingExecutor(const Executor& executor, std::atomic<size_t>& most_threads)
-      : executor_(executor), most_threads_(most_threads) {}
+  CountingExecutor(const Executor& executor, std::atomic<size_t>& threads)
+      : executor_(executor), threads_(threads) {}
 
   void ParallelFor(size_t count, const std::function<void(size_t)>& task) const override;
 
  private:
   const Executor& executor_;
-  std::atomic<size_t>& most_threads_;
+  std::atomic<size_t>& threads_;
 };
 
 }  // namespace ortboost::trees

@@ -7,10 +7,10 @@
 
 namespace ortboost::trees {
 
-// It takes eight bytes a step: table k gives the checksum of a byte that k zero bytes follow.
+// It takes 16 bytes a step: table k gives the checksum of a byte that k zero bytes follow.
 uint32_t Crc32(std::span<const uint8_t> bytes, uint32_t before) {
   static constexpr auto kTables = [] {
-    std::array<std::array<uint32_t, 256>, 8> tables{};
+    std::array<std::array<uint32_t, 256>, 16> tables{};
     for (uint32_t byte = 0; byte < 256; ++byte) {
       uint32_t crc = byte;
       for (auto& table : tables) {
@@ -21,10 +21,11 @@ uint32_t Crc32(std::span<const uint8_t> bytes, uint32_t before) {
     return tables;
   }();
   uint32_t crc = ~before;
-  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
-    const uint64_t word = LoadUnaligned<uint64_t>(bytes.data()) ^ crc;
+  for (; bytes.size() >= 16; bytes = bytes.subspan(16)) {
+    const uint32_t word = LoadUnaligned<uint32_t>(bytes.data()) ^ crc;
     crc = 0;
-    for (size_t i = 0; i < 8; ++i) crc ^= kTables[7 - i][(word >> (8 * i)) & 0xFF];
+    for (size_t i = 4; i < 16; ++i) crc ^= kTables[15 - i][bytes[i]];
+    for (size_t i = 0; i < 4; ++i) crc ^= kTables[15 - i][(word >> (8 * i)) & 0xFF];
   }
   for (const uint8_t byte : bytes) crc = (crc >> 8) ^ kTables[0][(crc ^ byte) & 0xFF];
   return ~crc;

@@ -13,7 +13,7 @@ uint64_t StoredRef(NodeRef node) { return IsLeaf(node) ? 2 * LeafIndex(node) + 1
 
 NodeRef LoadedRef(uint64_t stored) {
   Require(stored / 2 < kMaxNodes, "the stored forest refers to node ", stored / 2);
-  return stored % 2 ? LeafRef(stored / 2) : NodeRef(stored / 2);
+  return NodeRef(stored / 2) ^ -NodeRef(stored % 2);  // LeafRef, with no branch to mispredict.
 }
 
 uint32_t HashBits(int32_t hash) { return uint32_t(hash); }

@@ -11,6 +11,10 @@
 namespace ortboost::trees {
 namespace {
 
+// Whether a child is a leaf is hard to predict. So tables of splits have a first entry that stands
+// for every leaf, and this gives a node's entry with no branch.
+size_t Slot(NodeRef node) { return std::max(node + 1, 0); }
+
 // Decides where each split's nodes go. A split owns two nodes for each of its cuts. With one cut,
 // those are its two children. With several, they are a binary search over the cuts.
 template <class Real>
@@ -37,7 +41,7 @@ class Layout {
   void Measure(const ColumnMap<Real>& map, WalkPlan<Real>& plan) {
     std::vector<TreeShape> shapes;
     ReserveLarge(shapes, forest_.splits.size() + 1);
-    shapes.emplace_back();  // That of every leaf, which spares a branch that is hard to predict.
+    shapes.emplace_back();
     const auto shape_of = [&](NodeRef node) -> const TreeShape& { return shapes[Slot(node)]; };
     CutMaker<Real> cut_maker(forest_);
     for (size_t i = 0; i < forest_.splits.size(); ++i) {
@@ -57,9 +61,6 @@ class Layout {
       plan.trees.push_back({0, 0, shape, shape.depth <= typical + 2 ? shape.depth : typical});
     }
   }
-
-  // 0 for a leaf, and otherwise one more than the split's index.
-  static size_t Slot(NodeRef node) { return std::max(node + 1, 0); }
 
   // Whether every split has exactly one parent, or else is the root of one tree.
   bool SharesNoSplit() const {
@@ -134,23 +135,24 @@ class NodeWriter {
       : forest_(forest),
         layout_(layout),
         nodes_(LargeVector<Node>(layout.node_count())),
-        tokens_(forest.leaves.size()) {
-    ReserveLarge(first_tests_, forest.splits.size());
+        tokens_(forest.leaves.size() + 1) {
+    ReserveLarge(first_tests_, forest.splits.size() + 1);
+    first_tests_.push_back({kLowestKey<Real>, 0, 0});
     // Equal leaves are shared, so the trees ask for them in no order. This table is far smaller
     // than the forest's own, and so misses the cache less often.
-    for (size_t i = 0; i < tokens_.size(); ++i) tokens_[i] = leaves.TokenOf(forest, LeafRef(i));
+    for (size_t i = 1; i < tokens_.size(); ++i) tokens_[i] = leaves.TokenOf(forest, LeafRef(i - 1));
   }
 
   // Returns nothing if a number is too large for Index.
   std::optional<std::vector<Node>> Write(const ColumnMap<Real>& map,
                                          std::span<const WalkTree> trees) && {
     CutMaker<Real> cuts(forest_);
-    for (size_t tree = 0; tree < trees.size() && fits_; ++tree) {
-      while (std::ssize(first_tests_) <= forest_.roots[tree]) {
-        const Split& split = forest_.splits[first_tests_.size()];
+    for (size_t tree = 0, next = 0; tree < trees.size() && fits_; ++tree) {
+      for (; next < Slot(forest_.roots[tree]); ++next) {
+        const Split& split = forest_.splits[next];
         const uint32_t column = map.ColumnOf(split);
         const CutTest<Real> test = cuts.ToCuts(split, map.columns()[column].nan_key);
-        free_ = layout_.EndOf(first_tests_.size());
+        free_ = layout_.EndOf(next);
         first_tests_.push_back(test.cuts.size() == 1 ? WriteOneCut(test, column)
                                                      : WriteSearch(test, column, test.cuts));
       }
@@ -195,13 +197,15 @@ class NodeWriter {
     return {cuts[middle], column, uint32_t(free_)};
   }
 
+  // A leaf's test gives a node of zeros, and a split's token is 0.
   void Place(size_t index, NodeRef node) {
-    if (!IsLeaf(node)) return Place(index, first_tests_[node]);
-    nodes_[index] = {tokens_[LeafIndex(node)], 0, 0};
+    Place(index, first_tests_[Slot(node)]);
+    nodes_[index].cut |= tokens_[Slot(~node)];
   }
 
   void Place(size_t index, const Test& test) {
-    const size_t place = test.column * kGroupRows, jump = test.children - index;
+    const size_t place = test.column * kGroupRows,
+                 jump = std::max<size_t>(test.children, index) - index;
     fits_ &= std::max(place, jump) <= std::numeric_limits<Index>::max();
     nodes_[index] = {Unsigned<Real>(test.cut), Index(place), Index(jump)};
   }
@@ -209,8 +213,8 @@ class NodeWriter {
   const Forest& forest_;
   const Layout<Real>& layout_;
   std::vector<Node> nodes_;
-  std::vector<Token> tokens_;
-  std::vector<Test> first_tests_;  // Of each split that has been written.
+  std::vector<Token> tokens_;      // By the Slot of a leaf's index.
+  std::vector<Test> first_tests_;  // By Slot, of each split that has been written.
   size_t free_ = 0;                // The current split's nodes are handed out backwards from here.
   bool fits_ = true;
 };
