@@ -13,7 +13,7 @@ ortboost_test(operators)
 ortboost_test(targets)
 ortboost_test(trainers)
 target_link_libraries(trainers_test PRIVATE ortboost_trainers)
-ortboost_test(trees)
+ortboost_test(trees division_test.cc)
 
 if(NOT cuda_mode STREQUAL "OFF")
   ortboost_test(cuda stand_in_ort.cc)

@@ -45,8 +45,9 @@ Division Divide(const BlockPredictor& predictor, size_t rows, size_t max_block_r
 void CountingExecutor::ParallelFor(size_t count, const std::function<void(size_t)>& task) const {
   std::atomic<size_t> at_work = 0, most = 1;
   executor_.ParallelFor(count, [&](size_t i) {
-    // If threads race here, the count may stay too low until a later call.
-    if (const size_t together = ++at_work; together > most) most = together;
+    const size_t together = ++at_work;
+    for (size_t known = most; known < together && !most.compare_exchange_weak(known, together);) {
+    }
     task(i);
     --at_work;
   });
