@@ -10,11 +10,12 @@ PIP := .venv/bin/python -m pip --quiet
 REUSE_BUILD := --no-build-isolation --config-settings=build-dir=build/python \
 	--config-settings=cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 CPP_FILES = $(shell git ls-files '*.h' '*.cc' '*.cu')
+# clang-tidy reads the files in the groups in which they are compiled: see cmake/Groups.cmake.
+COMPILED_IN = sed -n 's/^ *"file": "\(.*\)".*/\1/p' $(1)/compile_commands.json | sort -u
 TIDY := xargs -P $(JOBS) -n 1 .venv/bin/clang-tidy --quiet
-# These need the toolkit's headers, so they are linted only where the build has CUDA.
-CUDA_RUNTIME := cpp/cuda/runtime.cc cpp/cuda/support.cc cpp/tests/emulation/stub_runtime.cc
 
-.PHONY: demo test test-cpp test-python test-oldest-ort lint lint-python lint-cpp format install
+.PHONY: demo test test-cpp test-python test-oldest-ort format install
+.PHONY: lint lint-python lint-cpp lint-bindings
 
 demo: install .venv/group-demo
 	.venv/bin/python examples/train_example_model.py build/demo
@@ -112,7 +113,7 @@ fuzz-%: | .venv/group-build
 
 include tests/gpu/targets.mk
 
-lint: lint-python lint-cpp
+lint: lint-python lint-cpp lint-bindings
 
 lint-python: EXTRAS := [all]
 lint-python: install .venv/group-lint
@@ -121,11 +122,14 @@ lint-python: install .venv/group-lint
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-lint-cpp: install .venv/group-lint build/sanitized/build.ninja
+lint-cpp: .venv/group-lint build/sanitized/build.ninja
 	.venv/bin/clang-format --dry-run --Werror $(CPP_FILES)
-	git ls-files '*.cc' '*.cu' ':!cpp/python' $(CUDA_RUNTIME:%=':!%') | $(TIDY) -p build/sanitized
-	{ git ls-files 'cpp/python/*.cc'; grep -o $(CUDA_RUNTIME:%=-e %) build/python/compile_commands.json; } | \
-		sort -u | $(TIDY) -p build/python
+	{ $(call COMPILED_IN,build/sanitized); echo cpp/without_cuda.cc; } | $(TIDY) -p build/sanitized
+
+# Only the package's build has the headers of Python and of the CUDA toolkit.
+lint-bindings: install .venv/group-lint
+	$(call COMPILED_IN,build/python) | \
+		grep -e unity_python_ -e 'runtime\.cc' -e cuda/support.cc | $(TIDY) -p build/python
 
 format: .venv/group-lint
 	.venv/bin/ruff check --fix-only

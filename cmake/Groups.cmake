@@ -5,22 +5,12 @@
 # different things, not even in unnamed namespaces.
 
 set(ORTBOOST_GROUP_SOURCES "$ENV{ORTBOOST_GROUP_SOURCES}" CACHE STRING
-    "OFF compiles each file alone, so that an edit rebuilds sooner. Empty: ON")
-
-# Gives each member of a group a line in compile_commands.json, for clang-tidy and for editors.
-function(ortboost_list_ungrouped target sources)
-  add_library(${target}_ungrouped OBJECT EXCLUDE_FROM_ALL ${sources})
-  foreach(name IN ITEMS COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIES LINK_LIBRARIES)
-    get_property(value TARGET ${target} PROPERTY ${name})
-    set_property(TARGET ${target}_ungrouped PROPERTY ${name} "${value}")
-  endforeach()
-endfunction()
+    "OFF compiles each file alone, so that an edit rebuilds sooner and editors find its flags. Empty: ON")
 
 function(ortboost_group_sources target)
   get_target_property(target_folder ${target} SOURCE_DIR)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cc$")
-  set(grouped "")
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${target_folder}" NORMALIZE)
     get_source_file_property(own_options "${source}" TARGET_DIRECTORY ${target} COMPILE_OPTIONS)
@@ -31,11 +21,9 @@ function(ortboost_group_sources target)
       string(REGEX MATCH "^(trees/)?[a-z_]+" folder "${name}")
       string(REPLACE "/" "_" group "${folder}")
       set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${group})
-      list(APPEND grouped "${source}")
     endif()
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  ortboost_list_ungrouped(${target} "${grouped}")
 endfunction()
 
 if(ORTBOOST_GROUP_SOURCES OR ORTBOOST_GROUP_SOURCES STREQUAL "")
