@@ -86,29 +86,36 @@ HWY_INLINE size_t FillAdjacentColumns(const GroupRows<Value>& rows,
     return block(0);
 #endif
   };
-  const hn::Repartition<double, decltype(d)> halves;
-  size_t written = 0;
-  for (size_t row = 0; row < kGroupRows; row += hn::Lanes(d)) {
-    written = 0;
-    const auto store = [&](size_t offset, auto values) HWY_ATTR {
-      if (written == columns.size() || columns[written].feature != first + offset) return;
-      hn::StoreU(KeysOf(d, hn::BitCast(d, values), columns[written].nan_key, flip),
-                 hn::RebindToSigned<decltype(d)>(), out + written * kGroupRows + row);
-      ++written;
-    };
-    const auto store_two = [&](size_t offset, auto upper_rows, auto lower_rows) HWY_ATTR {
+  constexpr size_t kLanes = hn::MaxLanes(d), kVectors = kGroupRows / kLanes;
+  hn::Vec<decltype(d)> values[kSide][kVectors];
+  for (size_t i = 0; i < kVectors; ++i) {
+    const auto keep_two = [&](size_t offset, auto upper_rows, auto lower_rows) HWY_ATTR {
+      const hn::Repartition<double, decltype(d)> halves;
       const auto a = hn::BitCast(halves, upper_rows), b = hn::BitCast(halves, lower_rows);
-      store(offset, hn::InterleaveLower(halves, a, b));
-      store(offset + 1, hn::InterleaveUpper(halves, a, b));
+      values[offset][i] = hn::BitCast(d, hn::InterleaveLower(halves, a, b));
+      values[offset + 1][i] = hn::BitCast(d, hn::InterleaveUpper(halves, a, b));
     };
+    const size_t row = i * kLanes;
     const auto r0 = load(row), r1 = load(row + 1);
     if constexpr (kSide == 2) {
-      store_two(0, r0, r1);
+      keep_two(0, r0, r1);
     } else {
       const auto r2 = load(row + 2), r3 = load(row + 3);
-      store_two(0, hn::InterleaveLower(d, r0, r1), hn::InterleaveLower(d, r2, r3));
-      store_two(2, hn::InterleaveUpper(d, r0, r1), hn::InterleaveUpper(d, r2, r3));
+      keep_two(0, hn::InterleaveLower(d, r0, r1), hn::InterleaveLower(d, r2, r3));
+      keep_two(2, hn::InterleaveUpper(d, r0, r1), hn::InterleaveUpper(d, r2, r3));
     }
+  }
+
+  size_t written = 0;
+  ORTBOOST_UNROLL(4)
+  for (size_t offset = 0; offset < kSide; ++offset) {
+    if (written == columns.size() || columns[written].feature != first + offset) continue;
+    const Key<Real> nan_key = columns[written].nan_key;
+    for (size_t i = 0; i < kVectors; ++i) {
+      hn::StoreU(KeysOf(d, values[offset][i], nan_key, flip), hn::RebindToSigned<decltype(d)>(),
+                 out + written * kGroupRows + i * kLanes);
+    }
+    ++written;
   }
   return written;
 }
