@@ -13,8 +13,6 @@
 namespace ortboost::trees {
 namespace {
 
-using Value = Document::Value;
-
 uint32_t IndexOf(const Value& object, std::string_view key) {
   return ToIndex(object[key].Number(), kMaxNodes, key);
 }

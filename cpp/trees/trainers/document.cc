@@ -178,8 +178,6 @@ Document Document::FromUbjson(std::string_view bytes) {
   return events.builder.Finish();
 }
 
-using Value = Document::Value;
-
 void Value::RequireKind(bool holds, const char* kind) const {
   if (holds) return;
   if (key().empty()) Fail("an item of a list is not ", kind);

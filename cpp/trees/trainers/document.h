@@ -87,4 +87,6 @@ class Document::Value {
 
 inline Document::Value Document::root() const& { return {*this, 0}; }
 
+using Value = Document::Value;
+
 }  // namespace ortboost::trees

@@ -13,7 +13,6 @@
 namespace ortboost::trees {
 namespace {
 
-using Value = Document::Value;
 using Version = std::array<uint32_t, 3>;
 
 constexpr float kEpsilon = 1e-6F;  // XGBoost's.
