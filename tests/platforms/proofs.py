@@ -28,7 +28,8 @@ WINE = {
     "WINEPREFIX": str(WINDOWS.folder / "wine"),
     "WINEDEBUG": "-all",
     # Microsoft's own runtime comes with the Python. Wine's lacks functions that the wheels call.
-    "WINEDLLOVERRIDES": "ucrtbase,msvcp140,vcruntime140=n,b;mscoree,mshtml=",
+    # Python's `platform` would call another such function if it found wbemprox.
+    "WINEDLLOVERRIDES": "ucrtbase,msvcp140,vcruntime140=n,b;mscoree,mshtml,wbemprox=",
 }
 
 
@@ -36,6 +37,16 @@ def wheel_of(platform, version):
     tag = "cp311-cp311" if version == "3.11" else "cp312-abi3"
     (wheel,) = DIST.glob(f"ortboost-*-{tag}-{platform.wheel_tag}.whl")
     return wheel
+
+
+def describe_arm_cores(system):
+    """QEMU 7 would show the host's /proc/cpuinfo, on which importing ONNX Runtime crashes."""
+    core = (
+        "processor\t: {}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+        "CPU variant\t: 0x0\nCPU part\t: 0xd03\nCPU revision\t: 4\n\n"
+    )
+    (system / "proc").mkdir(exist_ok=True)
+    (system / "proc/cpuinfo").write_text("".join(map(core.format, range(os.cpu_count()))))
 
 
 @dataclass(frozen=True)
@@ -52,11 +63,15 @@ class System:
         if self.platform == WINDOWS:
             subprocess.run(["winecfg", "-v", "win10"], env=os.environ | WINE, check=True)
             return ["wine", prefix / "python.exe"]
+        # The oldest that the wheels claim: glibc 2.28, and on Arm a core with nothing beyond NEON.
+        (system,) = self.platform.gcc().glob("*/sysroot")
         if self.platform == ARM:
-            # The oldest that the wheel claims: glibc 2.28, and a core with NEON and nothing newer.
-            (system,) = ARM.gcc().glob("*/sysroot")
-            return ["qemu-aarch64", "-cpu", "cortex-a53", "-L", system, prefix / "bin/python"]
-        return [prefix / "bin/python"]
+            describe_arm_cores(system)
+            emulator = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", system]
+            return [*emulator, "-E", f"LD_LIBRARY_PATH={prefix}/lib", prefix / "bin/python"]
+        loader = system / "lib64/ld-linux-x86-64.so.2"
+        libraries = f"{system}/lib64:{prefix}/lib:{HOST.gcc()}/lib"  # The last has libstdc++.
+        return [loader, "--library-path", libraries, prefix / "bin/python"]
 
     def answers(self, folder):
         """Install the wheel and nothing of the checkout's, and run user_jobs.py on it."""
