@@ -68,4 +68,9 @@ target_sources(ortboost_kernels PRIVATE
   ops/table_kernel.cc)
 set_source_files_properties(kernels/walk/walk.cc TARGET_DIRECTORY ortboost_kernels
   PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+# GCC would put off each chain of ORs or XORs until all of its terms are there. Those then do not
+# fit in the registers, which costs a sweep a tenth of its speed.
+set_source_files_properties(kernels/sweep/bin.cc kernels/sweep/sweep.cc
+  TARGET_DIRECTORY ortboost_kernels PROPERTIES COMPILE_OPTIONS
+  "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-fno-tree-ter;-fno-tree-reassoc>")
 ortboost_cuda_source(ops/cuda_operators.cc predict/cuda_predictor.cu)

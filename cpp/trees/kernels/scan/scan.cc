@@ -178,19 +178,21 @@ HWY_NOINLINE ByteVec ScanComplete(const uint8_t* table, size_t chunks, size_t le
   const GroupPart part = shared;
   hn::Mask<Bytes> turns[kMaxLevels];
   ByteVec node = hn::Zero(Bytes());
-  const auto descend = [&]<size_t kLevel>(std::integral_constant<size_t, kLevel>) HWY_ATTR {
-    constexpr size_t kFirst = (1 << kLevel) - 1;
-    const ByteVec entry =
-        SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Entry(kFirst + i); });
-    const ByteVec rank =
-        SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Rank(kFirst + i); });
-    turns[kLevel] = IsAbove(LookUp(table, chunks, entry), rank);
-    if constexpr (kHasSets) {
-      turns[kLevel] = hn::Or(turns[kLevel], SelectSet(part, kFirst, 1 << kLevel, node));
-    }
-    node = Child(node, turns[kLevel]);
-    return kLevel + 1 < levels;
-  };
+  // Clang would make each level a call, and keep the turns in memory.
+  const auto descend = [&]<size_t kLevel>(std::integral_constant<size_t, kLevel>) HWY_ATTR
+      __attribute__((always_inline)) {
+        constexpr size_t kFirst = (1 << kLevel) - 1;
+        const ByteVec entry =
+            SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Entry(kFirst + i); });
+        const ByteVec rank =
+            SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Rank(kFirst + i); });
+        turns[kLevel] = IsAbove(LookUp(table, chunks, entry), rank);
+        if constexpr (kHasSets) {
+          turns[kLevel] = hn::Or(turns[kLevel], SelectSet(part, kFirst, 1 << kLevel, node));
+        }
+        node = Child(node, turns[kLevel]);
+        return kLevel + 1 < levels;
+      };
   [&]<size_t... kLevel>(std::index_sequence<kLevel...>) HWY_ATTR {
     (descend(std::integral_constant<size_t, kLevel>()) && ...);
   }(std::make_index_sequence<kMaxLevels>());
