@@ -170,33 +170,35 @@ HWY_INLINE ByteVec Child(ByteVec node, hn::Mask<Bytes> goes_right) {
   return hn::Sub(hn::Add(node, node), hn::VecFromMask(Bytes(), goes_right));
 }
 
-// On each level, every tree selects the test of the node that it has reached, and answers only
-// that.
+// Goes from `node` on level kLevel down to the leaves. On each level, every tree selects the test
+// of the node that it has reached, and answers only that.
+template <size_t kLevel, bool kHasSets>
+HWY_INLINE ByteVec Descend(const uint8_t* table, size_t chunks, size_t levels,
+                           const GroupPart& part, hn::Mask<Bytes>* turns, ByteVec node) {
+  constexpr size_t kFirst = (1 << kLevel) - 1;
+  const ByteVec entry =
+      SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Entry(kFirst + i); });
+  const ByteVec rank =
+      SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Rank(kFirst + i); });
+  turns[kLevel] = IsAbove(LookUp(table, chunks, entry), rank);
+  if constexpr (kHasSets) {
+    turns[kLevel] = hn::Or(turns[kLevel], SelectSet(part, kFirst, 1 << kLevel, node));
+  }
+  node = Child(node, turns[kLevel]);
+  if constexpr (kLevel + 1 < kMaxLevels) {
+    if (kLevel + 1 < levels) {
+      return Descend<kLevel + 1, kHasSets>(table, chunks, levels, part, turns, node);
+    }
+  }
+  return node;
+}
+
 template <bool kHasSets>
 HWY_NOINLINE ByteVec ScanComplete(const uint8_t* table, size_t chunks, size_t levels,
                                   const GroupPart& shared) {
   const GroupPart part = shared;
   hn::Mask<Bytes> turns[kMaxLevels];
-  ByteVec node = hn::Zero(Bytes());
-  // Clang would make each level a call, and keep the turns in memory.
-  const auto descend = [&]<size_t kLevel>(std::integral_constant<size_t, kLevel>) HWY_ATTR
-      __attribute__((always_inline)) {
-        constexpr size_t kFirst = (1 << kLevel) - 1;
-        const ByteVec entry =
-            SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Entry(kFirst + i); });
-        const ByteVec rank =
-            SelectNode<kLevel>(turns, [&](size_t i) HWY_ATTR { return part.Rank(kFirst + i); });
-        turns[kLevel] = IsAbove(LookUp(table, chunks, entry), rank);
-        if constexpr (kHasSets) {
-          turns[kLevel] = hn::Or(turns[kLevel], SelectSet(part, kFirst, 1 << kLevel, node));
-        }
-        node = Child(node, turns[kLevel]);
-        return kLevel + 1 < levels;
-      };
-  [&]<size_t... kLevel>(std::index_sequence<kLevel...>) HWY_ATTR {
-    (descend(std::integral_constant<size_t, kLevel>()) && ...);
-  }(std::make_index_sequence<kMaxLevels>());
-  return node;
+  return Descend<0, kHasSets>(table, chunks, levels, part, turns, hn::Zero(Bytes()));
 }
 
 // Writes the number of the leaf that a row reaches in each tree of a group. The row's table has at
