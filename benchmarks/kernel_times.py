@@ -14,7 +14,7 @@ import numpy as np
 
 import ortboost
 
-BATCHES = (10, 10_000)
+BATCHES = (10, 100, 10_000)
 SECONDS = 0.15
 
 

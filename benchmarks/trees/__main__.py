@@ -105,7 +105,7 @@ def batches(folder: Path, name: str) -> list[str]:
         if rows * contest.width > MOST_VALUES:
             cells.append("")
             continue
-        stock, ours = contest.time(rows, 0.4)
+        stock, ours = contest.time(rows, 1.0)
         cells.append(gain(stock, ours))
         spreads += [stock.spread, ours.spread]
     return [f"`{name}`", *cells, f"{max(spreads):.0%}"]
@@ -156,7 +156,7 @@ def threads(folder: Path, name: str) -> list[str]:
     calls = [contest.run_ours, contest.on_threads(2)]
     cells = []
     for rows in BATCHES_ON_THREADS:
-        one, two = time_in_turns(calls, fresh_batches(contest.samples, rows), 0, POOL_SPIN_SECONDS)
+        one, two = time_in_turns(calls, fresh_batches(contest.samples, rows), 3, POOL_SPIN_SECONDS)
         cells.append(f"**{one.seconds / two.seconds:.2f}x** {seconds(one.seconds)}")
     return [f"`{name}`", *cells]
 
