@@ -2,9 +2,11 @@
 
 import _thread
 import random
+import signal
 import subprocess
 import sys
 import threading
+import time
 from decimal import Decimal
 from functools import cache
 
@@ -194,7 +196,10 @@ def test_a_column_whose_name_is_empty(estimator):
         forest.predict(frame[["x"]])
 
 
-def test_an_interrupt_during_a_run_is_raised():
+def test_an_interrupt_during_a_run_is_raised(request):
+    # A shell's background job starts with interrupts ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     # Its labels come as a column, so the graph goes on after the trees.
     estimator = catboost.CatBoostClassifier(30, depth=4, **CATBOOST).fit(NUMBERS[:, None], CODES)
     session = ortboost.InferenceSession(ortboost.convert(estimator).SerializeToString())
@@ -202,7 +207,8 @@ def test_an_interrupt_during_a_run_is_raised():
 
     def run_until_interrupted():
         threading.Timer(0.02, _thread.interrupt_main).start()
-        for _ in range(300):
+        deadline = time.monotonic() + 20
+        while time.monotonic() < deadline:
             session.run(None, feeds)
 
     with pytest.raises(KeyboardInterrupt):
