@@ -17,25 +17,6 @@ constexpr size_t kLockstep = kGroupRows;
 // The paths that read the input together. More would push their rows out of the cache.
 constexpr size_t kInPlacePaths = 128;
 
-// Makes the compiler compute a value here. It then chooses between two such values with a
-// conditional move, where it would otherwise branch, and a gap in the data would cost 20 cycles.
-template <class T>
-[[gnu::always_inline]] inline T Computed(T value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
-// Unsigned(KeyOf(value, nan_key)) in integers alone, which takes fewer instructions.
-template <class Real>
-UnsignedKey<Real> UnsignedKeyOf(Real value, Key<Real> nan_key) {
-  using Bits = UnsignedKey<Real>;
-  constexpr auto kInfinity = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
-  const auto bits = std::bit_cast<Key<Real>>(value);
-  const Bits of_number = Computed(bits ^ (bits >> (8 * sizeof bits - 1) | kLowestKey<Real>));
-  const Bits of_nan = Computed(Unsigned<Real>(nan_key));
-  return 2 * Bits(bits) > 2 * kInfinity ? of_nan : of_number;  // Doubling drops the sign.
-}
-
 // The two sources of keys. `Start` says where a row begins, `At` reads one of its keys, and
 // `Prefetch` says that `At` will soon be called.
 template <class Real>
@@ -56,7 +37,15 @@ struct InputKeys {
   UnsignedKey<Real> At(ptrdiff_t start, size_t place) const {
     const Column<Real>& column = columns[place / kGroupRows];
     const auto value = static_cast<Real>((values + start)[column.feature * column_stride]);
-    const UnsignedKey<Real> key = Computed(UnsignedKeyOf(value, column.nan_key));
+    // This is KeyOf in integers alone, where doubling drops the sign. Its branch is mispredicted
+    // only on data with many gaps, for which any plain walk pays as well.
+    using Bits = UnsignedKey<Real>;
+    constexpr auto kInfinity = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
+    const auto bits = std::bit_cast<Key<Real>>(value);
+    Bits key = bits ^ (bits >> (8 * sizeof bits - 1) | kLowestKey<Real>);
+    if (2 * Bits(bits) > 2 * kInfinity) [[unlikely]]
+      key = Unsigned<Real>(column.nan_key);
+    asm("" : "+r"(key));  // The test for a leaf must not become a branch around all of the above.
     return place == 0 ? 0 : key;
   }
   // `At` has so many instructions that the CPU would overlap only a few of its cache misses.
