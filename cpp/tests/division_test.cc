@@ -3,7 +3,8 @@
 #include <doctest/doctest.h>
 
 #include <latch>
-#include <thread>
+
+#include "tests/thread_for_each_task.h"
 
 namespace ortboost::trees {
 namespace {
@@ -39,15 +40,6 @@ TEST_CASE("threads take rows where the cost follows the rows, and otherwise shar
   CHECK(walk.Divides(1500, 1, 512, false));
   CHECK(stumps.Divides(300, 2, 512, true));
 }
-
-class ThreadForEachTask final : public Executor {
- public:
-  void ParallelFor(size_t count, const std::function<void(size_t)>& task) const override {
-    std::vector<std::thread> threads(count);
-    for (size_t i = 0; i < count; ++i) threads[i] = std::thread(task, i);
-    for (std::thread& thread : threads) thread.join();
-  }
-};
 
 TEST_CASE("threads are counted while they work together") {
   std::atomic<size_t> threads = 1;

@@ -1,9 +1,8 @@
-#include <atomic>
 #include <bit>
-#include <thread>
 
 #include "tests/each_target.h"
 #include "tests/random_forest.h"
+#include "tests/thread_for_each_task.h"
 #include "trees/predict/predictor.h"
 #include "trees/predict/schedule.h"
 
@@ -241,30 +240,6 @@ TEST_CASE("linear leaves") {
   recipe.precisions.input = Precision::kFloat32;
   CheckAgainstOracle<double>(recipe);
 }
-
-// Gives each task a thread, and starts them together.
-class ThreadForEachTask final : public Executor {
- public:
-  void ParallelFor(size_t count, const std::function<void(size_t)>& task) const override {
-    tasks_ += count;
-    std::atomic<size_t> started = 0;
-    std::vector<std::thread> threads;
-    threads.reserve(count);
-    for (size_t i = 0; i < count; ++i) {
-      threads.emplace_back([&, i] {
-        ++started;
-        while (started < count) std::this_thread::yield();
-        task(i);
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
-  }
-
-  size_t tasks() const { return tasks_; }
-
- private:
-  mutable size_t tasks_ = 0;
-};
 
 TEST_CASE("threads that share the trees of one block keep the bits") {
   ForestMaker maker({.trees = 1500, .leaves = 60, .outputs = 2}, 0);

@@ -1,15 +1,17 @@
 #include "trees/predict/division.h"
 
+#include "simd/config.h"
 #include "trees/predict/costs.h"
+
+// It must follow simd/config.h.
+#include <hwy/base.h>
 
 namespace ortboost::trees {
 namespace {
 
-size_t DivideRoundingUp(size_t a, size_t b) { return (a + b - 1) / b; }
-
 // The kernels take rows in groups, so only the last block should have a part of one.
 size_t RowsOfEach(size_t blocks, size_t rows) {
-  const size_t each = DivideRoundingUp(rows, blocks);
+  const size_t each = hwy::DivCeil(rows, blocks);
   return each < kGroupRows ? each : TileSize(each, 1);
 }
 
@@ -20,17 +22,17 @@ Division Divide(const BlockPredictor& predictor, size_t rows, size_t max_block_r
   // Larger blocks are cheaper, but the pool needs enough of them to keep its threads level.
   size_t block_rows = max_block_rows;
   while (block_rows > kSweepRows && rows < 8 * block_rows) block_rows /= 2;
-  const size_t fewest_blocks = DivideRoundingUp(rows, block_rows);
+  const size_t fewest_blocks = hwy::DivCeil(rows, block_rows);
 
   Division best{block_rows, /*shares_trees=*/fewest_blocks == 1};
-  if (threads == 1 || fewest_blocks >= 4 * threads) return best;
+  if (threads == 1 || rows == 1 || fewest_blocks >= 4 * threads) return best;
 
   const double cost = predictor.Cost(std::min(rows, block_rows));
-  double least_time = best.shares_trees ? TimeOfTeam(cost, threads)
-                                        : cost * double(DivideRoundingUp(fewest_blocks, threads));
+  const size_t turns = hwy::DivCeil(fewest_blocks, threads);
+  double least_time = best.shares_trees ? TimeOfTeam(cost, threads) : cost * double(turns);
   // More blocks pay until each thread has as many as any other. So two threads take 1,500 rows as
   // four blocks, where one of them would otherwise wait for the third.
-  const size_t turns = DivideRoundingUp(fewest_blocks, threads), level_blocks = turns * threads;
+  const size_t level_blocks = turns * threads;
   for (size_t blocks = fewest_blocks; blocks < level_blocks;) {
     blocks = std::min(2 * blocks, level_blocks);
     const size_t each = std::min(RowsOfEach(blocks, rows), block_rows);
